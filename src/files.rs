@@ -1,0 +1,113 @@
+//! Peri's own files, which only the user can read, and the text files that users write for it.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::hash::Hasher;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+/// Creates a file that must not exist yet, and the folders above it.
+pub fn create(path: &Path) -> io::Result<File> {
+    open(path, OpenOptions::new().read(true).write(true).create_new(true))
+}
+
+/// Opens a file to add to it, creating it and its folders if need be.
+pub fn append(path: &Path) -> io::Result<File> {
+    open(path, OpenOptions::new().append(true).create(true))
+}
+
+/// Replaces a file, or the file that it links to, in one step.
+pub fn replace(path: &Path, contents: &str) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    create_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(contents.as_bytes())?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        create_folder(folder)?;
+    }
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    options.open(path)
+}
+
+/// The file called `name` in `folder`, in any letter case.
+pub fn find(folder: &Path, name: &str) -> Option<PathBuf> {
+    let exact = folder.join(name);
+    if exact.exists() {
+        return Some(exact);
+    }
+    let mut entries = folder.read_dir().ok()?.flatten();
+    entries.find(|entry| entry.file_name().eq_ignore_ascii_case(name)).map(|entry| entry.path())
+}
+
+/// Reads a regular file of at most `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        // Opening a pipe or a device could wait for ever.
+        return Err(io::Error::other(if metadata.is_dir() {
+            "it is a folder"
+        } else {
+            "it is not a regular file"
+        }));
+    }
+    let mut bytes = Vec::new();
+    if metadata.len() <= limit {
+        bytes.reserve(metadata.len() as usize + 1);
+        File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    }
+    if metadata.len().max(bytes.len() as u64) > limit {
+        return Err(too_large(limit));
+    }
+    Ok(bytes)
+}
+
+pub fn too_large(limit: u64) -> io::Error {
+    let size = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
+    io::Error::other(format!("it is larger than the limit of {size}"))
+}
+
+/// UTF-8, or what a byte order mark says, with Unix line endings.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}
+
+/// Sixteen hex digits that are the same for the same text in every run and release.
+pub fn digest(text: &str) -> String {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(text.as_bytes());
+    format!("{:016x}", hasher.finish().swap_bytes())
+}
+
+/// Where a path really leads, through every link, even if its end does not exist yet.
+pub fn physical(path: &Path) -> PathBuf {
+    fn follow(path: &Path, links_left: u8) -> PathBuf {
+        if let Ok(real) = dunce::canonicalize(path) {
+            return real;
+        }
+        let mut real = PathBuf::new();
+        for part in path.components() {
+            match part {
+                std::path::Component::ParentDir => drop(real.pop()),
+                part => real.push(part),
+            }
+            if let (Ok(target), Some(folder), 1..) = (real.read_link(), real.parent(), links_left) {
+                real = follow(&folder.join(target), links_left - 1);
+            }
+        }
+        real
+    }
+    follow(path, 8)
+}

@@ -1,0 +1,14 @@
+//! Periwinkle, a terminal agent that runs commands in the shell you choose.
+//!
+//! The library exists for the `peri` binary, its tests and its benchmarks. See `docs/architecture.md`.
+
+mod files;
+pub mod output;
+pub mod protocol;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,182 @@
+//! Everything that one command has written, in flat memory.
+
+use std::path::{Path, PathBuf};
+
+use super::cleaner::{Cleaner, NUL_PICTURE};
+use super::decoder::{Decoder, Encoding};
+use super::log::Log;
+use super::screen::Screen;
+use super::store::Store;
+use super::text::byte_size;
+use crate::protocol::Size;
+
+pub struct Capture {
+    decoder: Decoder,
+    decoded: String,
+    cleaner: Cleaner,
+    /// Takes the cleaner's place for a TTY command.
+    screen: Option<Box<Screen>>,
+    store: Store,
+    received: u64,
+    finished: bool,
+    /// Where in the log `until` starts to look.
+    search_from: u64,
+}
+
+/// How far a reader of a capture has got.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Cursor(u64);
+
+impl Capture {
+    pub fn new(encoding: Encoding, terminal: Option<Size>, log: Option<PathBuf>, log_limit: u64) -> Self {
+        Self {
+            decoder: Decoder::new(encoding),
+            decoded: String::new(),
+            cleaner: Cleaner::default(),
+            screen: terminal.map(|size| Box::new(Screen::new(size))),
+            store: Store::new(Log::new(log, log_limit)),
+            received: 0,
+            finished: false,
+            search_from: 0,
+        }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.received += bytes.len() as u64;
+        self.decode(bytes, false);
+        self.store.log.flush();
+    }
+
+    fn decode(&mut self, bytes: &[u8], last: bool) {
+        self.decoded.clear();
+        self.decoder.decode(bytes, last, &mut self.decoded);
+        match &mut self.screen {
+            Some(screen) => screen.feed(&self.decoded, &mut self.store),
+            None => self.cleaner.feed(&self.decoded, &mut self.store),
+        }
+    }
+
+    /// No more will come. With `complete_log`, a log that filled up still gets the true end.
+    pub fn finish(&mut self, complete_log: bool) {
+        self.decode(&[], true);
+        self.store.push(&self.partial());
+        (self.finished, self.screen, self.decoded) = (true, None, String::new());
+        if complete_log {
+            self.store.catch_up_log();
+        }
+        self.store.log.close();
+    }
+
+    /// The command is a job from here on: it has a log, with room for `limit` more bytes.
+    pub fn log_from_here(&mut self, limit: u64) {
+        self.store.open_log();
+        self.store.catch_up_log();
+        self.store.log.restart_limit(limit);
+        self.store.log.flush();
+    }
+
+    pub fn log_length(&self) -> u64 {
+        self.store.log.len()
+    }
+
+    pub fn lower_log_limit(&mut self, by: u64) {
+        self.store.log.lower_limit(by);
+    }
+
+    pub fn log_is_full(&self) -> bool {
+        self.store.log.filled_at().is_some()
+    }
+
+    pub fn log_path(&self) -> Option<&Path> {
+        self.store.log.path()
+    }
+
+    /// Whether `excerpt` leaves nothing out.
+    pub fn is_whole(&self) -> bool {
+        self.store.is_whole()
+    }
+
+    /// The part that the command can still redraw.
+    pub fn partial(&self) -> String {
+        match &self.screen {
+            _ if self.finished || self.is_binary() => String::new(),
+            Some(screen) => screen.partial(),
+            None => self.cleaner.partial(),
+        }
+    }
+
+    /// The start and end of the output.
+    pub fn excerpt(&self) -> String {
+        let text = self.store.text_from(0) + &self.partial();
+        if self.is_binary() { self.summarise_binary(&text) } else { text }
+    }
+
+    /// The settled text that `cursor` has not yet seen.
+    pub fn since(&self, cursor: &mut Cursor) -> String {
+        if self.is_binary() && !self.finished {
+            return String::new();
+        }
+        let text = self.store.text_from(std::mem::replace(&mut cursor.0, self.store.len()));
+        if self.is_binary() { self.summarise_binary(&text) } else { text }
+    }
+
+    fn is_binary(&self) -> bool {
+        self.cleaner.oddities >= 16 && self.cleaner.oddities * 10 > self.received * 3
+    }
+
+    /// Keeps the lines of text on either side of the binary part.
+    fn summarise_binary(&self, text: &str) -> String {
+        let odd = [NUL_PICTURE, char::REPLACEMENT_CHARACTER];
+        let before =
+            text.find(odd).and_then(|first| text[..first].rfind('\n')).map_or("", |end| &text[..=end]);
+        let after =
+            text.rfind(odd).and_then(|last| text[last..].split_once('\n')).map_or("", |(_, after)| after);
+        format!("{before}[binary output, {} in all, not shown]\n{after}", byte_size(self.received))
+    }
+
+    /// Later searches ignore what has been written so far.
+    pub fn mark(&mut self) {
+        self.search_from = self.store.log.len() + self.partial().len() as u64;
+    }
+
+    /// Whether `needle` has appeared since the mark. `searched` saves reading the log twice.
+    pub fn contains(&self, needle: &str, searched: &mut Cursor) -> bool {
+        let settled = self.store.log.len();
+        let partial = self.partial();
+        // A screen that was cleared or is redrawn in place has no "since".
+        let redrawn = self.screen.as_ref().is_some_and(|screen| screen.is_full_screen())
+            || settled + (partial.len() as u64) < self.search_from;
+        let from = if redrawn {
+            settled
+        } else {
+            self.search_from.max(searched.0.saturating_sub(needle.len() as u64))
+        };
+        let mut text = self
+            .store
+            .log
+            .read_from(from.min(settled))
+            .unwrap_or_else(|_| self.store.text_from(0).into_bytes());
+        text.extend(partial.bytes().skip(from.saturating_sub(settled) as usize));
+        searched.0 = settled;
+        memchr::memmem::find(&text, needle.as_bytes()).is_some()
+    }
+
+    /// What a TTY command has asked its terminal and is waiting to read.
+    pub fn take_replies(&mut self) -> String {
+        self.screen.as_mut().map(|screen| screen.take_replies()).unwrap_or_default()
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        if let Some(screen) = &mut self.screen {
+            screen.resize(size, &mut self.store);
+        }
+    }
+
+    /// How to draw a TTY command's screen, and whether its arrow keys are in application mode.
+    pub fn drawing(&self) -> Option<(String, bool)> {
+        self.screen.as_ref().map(|screen| (screen.drawing(), screen.application_cursor()))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,57 @@
+//! The channel that carries events to a front end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tokio::sync::mpsc;
+
+use super::{Event, Level};
+
+/// Live output is held back while this many events wait.
+const BACKLOG: usize = 64;
+
+pub fn event_channel() -> (Events, EventReceiver) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let waiting = Arc::new(AtomicUsize::new(0));
+    (Events { sender, waiting: waiting.clone() }, EventReceiver { receiver, waiting })
+}
+
+#[derive(Clone)]
+pub struct Events {
+    sender: mpsc::UnboundedSender<Event>,
+    waiting: Arc<AtomicUsize>,
+}
+
+impl Events {
+    pub fn send(&self, event: Event) {
+        self.waiting.fetch_add(1, Relaxed);
+        // A front end that has gone needs no more events.
+        let _ = self.sender.send(event);
+    }
+
+    pub fn notice(&self, level: Level, text: impl ToString) {
+        self.send(Event::Notice { level, text: text.to_string() });
+    }
+
+    /// Senders of live output check this, which bounds the channel.
+    pub fn is_backed_up(&self) -> bool {
+        self.waiting.load(Relaxed) >= BACKLOG
+    }
+}
+
+pub struct EventReceiver {
+    receiver: mpsc::UnboundedReceiver<Event>,
+    waiting: Arc<AtomicUsize>,
+}
+
+impl EventReceiver {
+    pub async fn next(&mut self) -> Option<Event> {
+        let event = self.receiver.recv().await?;
+        self.waiting.fetch_sub(1, Relaxed);
+        Some(event)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.receiver.is_empty()
+    }
+}

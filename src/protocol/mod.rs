@@ -1,0 +1,209 @@
+//! What front ends and the runtime say to each other: `Op`s in, `Event`s out, plain data in both.
+
+mod call;
+mod channel;
+mod menu;
+mod question;
+
+use std::num::NonZeroU16;
+
+use serde::{Deserialize, Serialize};
+
+pub use call::{Action, Call, CallEnd, CallId, Syntax, elapsed};
+pub use channel::{EventReceiver, Events, event_channel};
+pub use menu::{Menu, MenuItem, Topic};
+pub use question::{Answer, Question};
+
+/// Something that the user did.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Op {
+    /// A typed line: `/name`, `!command` or a message.
+    Submit(String),
+    /// A message, whatever it starts with.
+    Prompt(String),
+    /// A message that joins the running turn instead of waiting for its end.
+    Steer(String),
+    /// Return the last queued line to the draft.
+    TakeBack,
+    Interrupt,
+    /// Move the running command to the background.
+    Background,
+    Answer {
+        question: u64,
+        answer: Answer,
+    },
+    /// Follow a job's log with `Event::JobLog`, or stop following.
+    Watch(Option<String>),
+    /// Raw input for the attached terminal. It is never recorded.
+    Keys(Vec<u8>),
+    /// The room that the front end has for an attached terminal.
+    Resize(Size),
+    Detach,
+    /// Ask for `Event::Completions` of a partly typed slash command.
+    Complete(String),
+    Shutdown,
+}
+
+/// Something to show.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Status(Status),
+    /// Work has begun; `Idle` follows when none is left.
+    Busy,
+    /// The user's message or slash command, as it takes effect.
+    User {
+        text: String,
+    },
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// The model's reply is whole.
+    ReplyEnd,
+    /// The reply so far is void: its stream failed and is being retried.
+    ReplyDropped,
+    CallStart(Call),
+    /// `text` follows the output so far. `partial` is the part that can still change.
+    CallOutput {
+        id: CallId,
+        text: String,
+        partial: String,
+    },
+    CallEnd(CallEnd),
+    Question(Question),
+    QuestionClosed {
+        id: u64,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
+    Menu(Menu),
+    /// New contents for a menu, if it is still open.
+    MenuUpdate(Menu),
+    JobLog {
+        id: String,
+        text: String,
+    },
+    /// The lines that wait for the running turn.
+    Queue {
+        lines: Vec<String>,
+    },
+    /// Text that goes back to the input box.
+    Draft {
+        text: String,
+    },
+    Completions {
+        line: String,
+        choices: Vec<Completion>,
+    },
+    Attached {
+        id: String,
+    },
+    /// Escape sequences that draw the attached terminal. They are generated from its cells, never copied from the program.
+    Screen {
+        drawing: String,
+        application_cursor: bool,
+    },
+    Detached,
+    /// Put part of the transcript on the clipboard.
+    Copy {
+        what: Copyable,
+    },
+    /// Another conversation has begun; if it has a past, that is replayed next.
+    Conversation {
+        id: String,
+    },
+    Idle {
+        outcome: Outcome,
+    },
+    /// Everything has been stopped. No event follows.
+    Exited {
+        resume: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+/// How the last piece of work ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Interrupted,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Copyable {
+    Answer,
+    Code,
+    Command,
+}
+
+/// A whole line that completes what was typed.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Completion {
+    pub line: String,
+    pub help: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Status {
+    pub model: Option<String>,
+    pub shell: String,
+    /// The workspace, with its host if that is remote.
+    pub folder: String,
+    pub approve: ApprovalMode,
+    pub jobs: usize,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Usage {
+    /// The size of the conversation as the model last saw it.
+    pub context_tokens: u64,
+    pub context_window: Option<u64>,
+    /// US dollars so far, where the price is known.
+    pub cost: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ApprovalMode {
+    #[default]
+    Ask,
+    Edits,
+    All,
+}
+
+/// The size of a terminal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Size {
+    pub rows: NonZeroU16,
+    pub cols: NonZeroU16,
+}
+
+impl Size {
+    /// Anything smaller than 2x2 is rounded up: a wide character needs two columns.
+    pub fn new(rows: u16, cols: u16) -> Self {
+        let side = |n: u16| NonZeroU16::MIN.saturating_add(n.clamp(2, 1000) - 1);
+        Self { rows: side(rows), cols: side(cols) }
+    }
+}
+
+impl Default for Size {
+    fn default() -> Self {
+        Self::new(40, 120)
+    }
+}
