@@ -4,6 +4,7 @@
 
 mod files;
 pub mod output;
+pub mod process;
 pub mod protocol;
 
 /// Property tests try the same cases on every run.

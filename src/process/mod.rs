@@ -1,0 +1,157 @@
+//! Starts a process tree, waits for it and stops it, in the same way on every OS.
+
+#[cfg(unix)]
+mod unix;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[cfg(unix)]
+pub use unix::{Input, Output, Spawner, Tree, run_watchdog};
+
+use crate::protocol::Size;
+
+/// How long a tree has to end by itself once it has been asked to.
+pub const GRACE: Duration = Duration::from_secs(1);
+
+/// Exactly what to start.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Invocation {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// Ends a Windows command line exactly as it is, for programs with quoting rules of their own.
+    pub raw_tail: Option<String>,
+    pub folder: PathBuf,
+    /// Changes to peri's own environment; `None` removes a variable.
+    pub env: Vec<(String, Option<OsString>)>,
+    pub io: Io,
+    /// Set when the program only relays to a command that runs elsewhere.
+    pub relay: Option<Relay>,
+}
+
+/// What a process's standard streams are connected to.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Io {
+    /// Stdin is closed. Stdout and stderr share one pipe, which keeps their order.
+    #[default]
+    Pipe,
+    TwoPipes,
+    /// PowerShell writes its stdout and stderr to these files itself.
+    Files([PathBuf; 2]),
+    Terminal(Size),
+}
+
+/// `ssh` or `wsl.exe`. Its stdin is held open as a lifeline: closing that ends the far command.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Relay {
+    /// What the far side's reports start with. `None` if they cannot get through.
+    pub marker: Option<String>,
+    /// What it means when the relay ends without a report.
+    pub failure: String,
+}
+
+pub struct Process {
+    pub tree: Tree,
+    pub output: Output,
+    /// Stderr, if it is kept apart.
+    pub errors: Option<Output>,
+    pub input: Option<Input>,
+}
+
+/// How the first process of a tree ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    pub fn code(self) -> Option<i32> {
+        match self {
+            Self::Code(code) => Some(code),
+            Self::Signal(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Only these numbers are the same on every Unix.
+        let names = [
+            (1, "HUP"),
+            (2, "INT"),
+            (3, "QUIT"),
+            (4, "ILL"),
+            (6, "ABRT"),
+            (8, "FPE"),
+            (9, "KILL"),
+            (11, "SEGV"),
+            (13, "PIPE"),
+            (14, "ALRM"),
+            (15, "TERM"),
+        ];
+        match *self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => match names.iter().find(|(number, _)| *number == signal) {
+                Some((_, name)) => write!(f, "signal {signal} (SIG{name})"),
+                None => write!(f, "signal {signal}"),
+            },
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpawnError {
+    #[error("the folder {} does not exist, so the command was not run", .0.display())]
+    NoFolder(PathBuf),
+    #[error("{} is no longer there, so the command was not run. Choose a shell with /shell.", .0.display())]
+    NoProgram(PathBuf),
+    #[error("the command is too long for this system ({0} bytes). Put it in a script file and run that.")]
+    TooLong(usize),
+    #[error("the command contains a NUL character, which no program can receive")]
+    Nul,
+    #[error("could not start {} in {}: {source}", .program.display(), .folder.display())]
+    Other { program: PathBuf, folder: PathBuf, source: io::Error },
+}
+
+impl Invocation {
+    fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.program);
+        command.args(&self.args).current_dir(&self.folder);
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+
+    /// The OS gives one error for several causes; this finds which it was.
+    fn explain(&self, source: io::Error) -> SpawnError {
+        if !self.folder.is_dir() {
+            SpawnError::NoFolder(self.folder.clone())
+        } else if self.program.is_absolute() && !self.program.exists() {
+            SpawnError::NoProgram(self.program.clone())
+        } else if self.args.iter().any(|arg| arg.contains('\0')) {
+            SpawnError::Nul
+        } else if matches!(source.kind(), io::ErrorKind::ArgumentListTooLong | io::ErrorKind::InvalidFilename)
+        {
+            SpawnError::TooLong(self.args.iter().map(String::len).max().unwrap_or(0))
+        } else {
+            SpawnError::Other { program: self.program.clone(), folder: self.folder.clone(), source }
+        }
+    }
+}
+
+/// A short-lived program that peri runs for its own purposes. Dropping it ends it.
+pub fn helper(program: &str) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(program);
+    command.kill_on_drop(true);
+    #[cfg(windows)]
+    command.creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW);
+    command
+}

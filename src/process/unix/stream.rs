@@ -1,0 +1,95 @@
+//! Our ends of a command's pipe or pseudo-terminal.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::protocol::Size;
+
+/// Returns our end and the command's.
+pub fn open_terminal(size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
+    let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
+    pty::grantpt(&ours)?;
+    pty::unlockpt(&ours)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let theirs = rustix::fs::open(pty::ptsname(&ours, Vec::new())?, flags, Mode::empty())?;
+    tcsetwinsize(&theirs, window(size))?;
+    Ok((ours, theirs))
+}
+
+fn window(size: Size) -> Winsize {
+    Winsize { ws_row: size.rows.get(), ws_col: size.cols.get(), ws_xpixel: 0, ws_ypixel: 0 }
+}
+
+pub fn register(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open, and the same descriptor, for as long as it is owned.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+}
+
+fn register_stream(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    rustix::io::ioctl_fionbio(&fd, true)?;
+    register(fd, interest)
+}
+
+pub struct Output(AsyncFd<OwnedFd>);
+
+impl Output {
+    /// How long to wait for the end of the stream after a tree has gone. Only a detached process can delay it.
+    pub const DRAIN: Duration = Duration::from_millis(50);
+
+    pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+        register_stream(fd, Interest::READABLE).map(Self)
+    }
+
+    /// Returns 0 at the end. A terminal reports its end as an error.
+    pub async fn read(&mut self, buffer: &mut [u8]) -> usize {
+        self.0.async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, &mut *buffer)?)).await.unwrap_or(0)
+    }
+}
+
+/// Writes without ever making the caller wait for a program that is not reading.
+pub struct Input {
+    fd: Arc<AsyncFd<OwnedFd>>,
+    queue: mpsc::Sender<Vec<u8>>,
+    _writer: AbortOnDropHandle<io::Result<()>>,
+}
+
+impl Input {
+    pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+        let fd = Arc::new(register_stream(fd, Interest::WRITABLE)?);
+        let (queue, mut queued) = mpsc::channel::<Vec<u8>>(1024);
+        let target = fd.clone();
+        let writer = tokio::spawn(async move {
+            while let Some(bytes) = queued.recv().await {
+                let mut rest = &bytes[..];
+                while !rest.is_empty() {
+                    rest = &rest[target
+                        .async_io(Interest::WRITABLE, |fd| Ok(rustix::io::write(fd, rest)?))
+                        .await?..];
+                }
+            }
+            Ok(())
+        });
+        Ok(Self { fd, queue, _writer: AbortOnDropHandle::new(writer) })
+    }
+
+    /// Returns false if the program has stopped reading.
+    pub fn send(&self, bytes: Vec<u8>) -> bool {
+        self.queue.try_send(bytes).is_ok()
+    }
+
+    pub fn resize(&self, size: Size) {
+        // It fails only when the terminal has gone.
+        let _ = tcsetwinsize(self.fd.get_ref(), window(size));
+    }
+}
