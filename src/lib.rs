@@ -6,6 +6,7 @@ mod files;
 pub mod output;
 pub mod process;
 pub mod protocol;
+pub mod settings;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

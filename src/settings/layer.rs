@@ -1,0 +1,70 @@
+//! Reads the settings of one source, checking each key and value.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use toml::{Spanned, Table, Value};
+
+use super::{KEYS, Settings, SettingsError, nearest};
+use crate::files;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub fn read_text(path: &Path) -> Result<String, SettingsError> {
+    match files::read(path, LARGEST_FILE) {
+        Ok(bytes) => Ok(files::decode(&bytes)),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        Err(source) => Err(SettingsError::Read { path: path.to_owned(), source }),
+    }
+}
+
+pub fn read_file(path: &Path) -> Result<Table, SettingsError> {
+    let text = read_text(path)?;
+    let invalid = |offset: usize, problem: String| {
+        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        SettingsError::Invalid { place: format!("{}, line {line}", path.display()), problem }
+    };
+    let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(&text)
+        .map_err(|error| invalid(error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
+    let check = |(key, value): (Spanned<String>, Value)| {
+        checked(key.get_ref(), [value]).map_err(|problem| invalid(key.span().start, problem))
+    };
+    entries.into_iter().map(check).collect()
+}
+
+/// A value as it is typed after `--set` or `/set`, where text needs no quotes and one item no brackets.
+pub fn typed(key: &str, text: &str) -> Result<(String, Value), SettingsError> {
+    let readings = text.parse().ok().into_iter().chain([Value::from(text), Value::from(vec![text])]);
+    checked(key, readings)
+        .map_err(|problem| SettingsError::Invalid { place: format!("{key}={text}"), problem })
+}
+
+/// The key's proper name, with the first of `readings` that suits it.
+fn checked(key: &str, readings: impl IntoIterator<Item = Value>) -> Result<(String, Value), String> {
+    let name = canonical_name(key);
+    if name == "shell" {
+        return Err("the shell is not a setting: use --shell or /shell".into());
+    }
+    if !KEYS.iter().any(|key| key.name == name) {
+        return Err(format!(
+            "unknown setting `{key}`; did you mean `{}`?",
+            nearest(&name, KEYS.iter().map(|key| key.name))
+        ));
+    }
+    let mut problem = None;
+    for reading in readings {
+        let lowercase = reading.as_str().map(|text| Value::from(text.to_lowercase()));
+        for value in [reading].into_iter().chain(lowercase) {
+            match Table::from_iter([(name.clone(), value.clone())]).try_into::<Settings>() {
+                Ok(_) => return Ok((name, value)),
+                Err(error) => problem
+                    .get_or_insert_with(|| format!("wrong value for `{name}`: {}", error.message().trim())),
+            };
+        }
+    }
+    Err(problem.unwrap_or_default())
+}
+
+pub fn canonical_name(key: &str) -> String {
+    key.to_lowercase().replace('_', "-")
+}
