@@ -7,6 +7,8 @@ pub mod output;
 pub mod process;
 pub mod protocol;
 pub mod settings;
+pub mod shell;
+pub mod wsl;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

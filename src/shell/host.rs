@@ -1,0 +1,117 @@
+//! A description of the machine, so that the rules for every OS can be tested on any.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::Environment;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Os {
+    Linux,
+    MacOs,
+    Windows,
+}
+
+pub trait Files: Send + Sync {
+    /// The file that `path` leads to, if that is a program.
+    fn program(&self, path: &str) -> Option<String>;
+    fn text(&self, path: &str) -> Option<String>;
+}
+
+pub struct Host {
+    pub os: Os,
+    variables: BTreeMap<String, String>,
+    pub files: Box<dyn Files>,
+}
+
+struct Disk;
+
+impl Files for Disk {
+    fn program(&self, path: &str) -> Option<String> {
+        // Nearly every candidate is missing, and this is the cheapest way to learn that.
+        Path::new(path).symlink_metadata().ok()?;
+        let found = which::which(path).ok()?;
+        // A Windows app alias runs, but has no target that can be read.
+        dunce::canonicalize(&found).unwrap_or(found).into_os_string().into_string().ok()
+    }
+
+    fn text(&self, path: &str) -> Option<String> {
+        crate::files::read(Path::new(path), 1 << 20).ok().map(|bytes| crate::files::decode(&bytes))
+    }
+}
+
+impl Host {
+    pub fn current() -> Self {
+        let os = match std::env::consts::OS {
+            "windows" => Os::Windows,
+            "macos" => Os::MacOs,
+            _ => Os::Linux,
+        };
+        let variables = std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+        Self::new(os, variables, Box::new(Disk))
+    }
+
+    pub fn new(os: Os, variables: impl IntoIterator<Item = (String, String)>, files: Box<dyn Files>) -> Self {
+        let mut host = Self { os, variables: BTreeMap::new(), files };
+        host.variables = variables.into_iter().map(|(name, value)| (host.fold_case(&name), value)).collect();
+        host
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.os == Os::Windows
+    }
+
+    /// A variable that is set and not empty.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(&self.fold_case(name)).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Windows ignores letter case in paths and in the names of variables.
+    pub fn fold_case(&self, text: &str) -> String {
+        if self.is_windows() { text.to_lowercase() } else { text.to_owned() }
+    }
+
+    pub fn is_absolute(&self, path: &str) -> bool {
+        match path.as_bytes() {
+            [b'\\', b'\\', ..] => self.is_windows(),
+            [drive, b':', b'\\' | b'/', ..] => self.is_windows() && drive.is_ascii_alphabetic(),
+            [b'/', ..] => !self.is_windows(),
+            _ => false,
+        }
+    }
+
+    /// A relative entry would find programs in whatever repository is open, so it is left out.
+    pub fn path_folders(&self) -> impl Iterator<Item = &str> {
+        let entries =
+            self.variable("PATH").unwrap_or_default().split(if self.is_windows() { ';' } else { ':' });
+        entries.map(|entry| entry.trim_matches('"')).filter(|entry| self.is_absolute(entry))
+    }
+
+    pub fn program_in(&self, folder: &str, program: &str) -> String {
+        if self.is_windows() {
+            format!("{}\\{program}.exe", folder.trim_end_matches(['\\', '/']))
+        } else {
+            format!("{}/{program}", folder.trim_end_matches('/'))
+        }
+    }
+
+    pub fn find_on_path(&self, program: &str) -> Option<String> {
+        self.path_folders()
+            .map(|folder| self.program_in(folder, program))
+            .find(|path| self.files.program(path).is_some())
+    }
+
+    pub fn environment(&self) -> Environment {
+        let label = match (self.os, self.variable("WSL_DISTRO_NAME")) {
+            (Os::Linux, Some(distribution)) => format!("Linux ({distribution} in WSL)"),
+            (Os::Linux, None) => "Linux".into(),
+            (Os::MacOs, _) => "macOS".into(),
+            (Os::Windows, _) => "Windows".into(),
+        };
+        Environment::Local { os: self.os, label }
+    }
+}

@@ -1,0 +1,65 @@
+//! The fixed scripts that run a command on the far side of `wsl.exe` or `ssh`.
+//!
+//! Killing a relay does not end what it started, and its exit code cannot be told from the
+//! command's. So the wrapper enters the folder or refuses, ends the command when its stdin
+//! closes, and reports in the output stream. The command stays one untouched argument.
+
+use super::{Request, Shell, arguments};
+use crate::process::Relay;
+
+/// Arguments: the marker, the folder, then the program to run and its own.
+const ENTER: &str = r#"marker=$1 folder=$2; shift 2
+report() { [ -z "$marker" ] || printf '\036%s%s;' "$marker" "$1"; }
+case $folder in /*) ;; *) folder=$(wslpath -u "$folder" 2>/dev/null) ;; esac
+[ -n "$folder" ] && cd "$folder" 2>/dev/null || { echo 'peri: cannot enter the folder'; report folder; exit 126; }
+"#;
+
+const PIPED: &str = r#"exec 3<&0 4>&1 5>&2 </dev/null 2>/dev/null
+[ "$1" = apart ] || exec 5>&1; shift
+{ own=; command -v setsid >/dev/null && own=setsid || set -m
+  $own /bin/sh -c 'echo $$; exec "$@" >&4 2>&5 3<&- 4>&- 5>&-' sh "$@"; echo $?; } | {
+  read -r pid
+  end() { kill -$1 -$pid; pkill -$1 -s $pid; }
+  { read -r _ <&3; trap '' HUP TERM; end TERM; sleep 1; end KILL; } >/dev/null 4>&- 5>&- &
+  read -r code
+  trap '' PIPE
+  kill -0 -$pid && sleep 0.2
+  kill -0 -$pid && report "left=$code"
+  while kill -0 -$pid; do sleep 1; done
+  kill $!; report "exit=$code"; exit $code; }
+"#;
+
+const TERMINAL: &str = r#"shift; trap : INT QUIT
+(trap '' HUP TERM; while kill -0 $$; do sleep 1; done; pkill -KILL -s $$; kill -KILL 0) >/dev/null 2>&1 &
+"$@"; code=$?; report "exit=$code"; exit $code
+"#;
+
+/// The far side's whole argument list, and how to read what comes back.
+///
+/// `from_windows` matters twice: jobs there keep stderr apart, and ConPTY does not pass reports on.
+pub fn wrap(shell: &Shell, request: &Request, from_windows: bool, failure: String) -> (Vec<String>, Relay) {
+    let has_terminal = request.mode.has_terminal();
+    let marker = (!(has_terminal && from_windows)).then(|| format!("peri-{:016x}:", fastrand::u64(..)));
+    let script = [ENTER, if has_terminal { TERMINAL } else { PIPED }].concat();
+    let streams =
+        if request.mode.io(from_windows) == crate::process::Io::TwoPipes { "apart" } else { "merged" };
+    let fixed = [
+        "/bin/sh",
+        "-c",
+        &script,
+        "peri",
+        marker.as_deref().unwrap_or_default(),
+        request.folder,
+        streams,
+        "env",
+    ];
+    let mut words: Vec<String> = fixed.map(str::to_owned).into();
+    let (set, unset): (Vec<_>, Vec<_>) = request.variables.iter().partition(|(_, value)| value.is_some());
+    words.extend(unset.iter().flat_map(|(name, _)| ["-u".to_owned(), name.clone()]));
+    words.extend(
+        set.iter().map(|(name, value)| format!("{name}={}", value.as_deref().unwrap_or_default().display())),
+    );
+    words.push(shell.path.clone());
+    words.extend(arguments(shell, request.command, request.mode));
+    (words, Relay { marker: marker.map(|marker| format!("\x1e{marker}")), failure })
+}

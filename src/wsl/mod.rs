@@ -1,0 +1,162 @@
+//! Shells inside WSL, as seen from Windows: what to ask `wsl.exe`, and how to read its replies.
+
+mod paths;
+
+use std::process::Stdio;
+use std::time::Duration;
+
+pub use paths::{on_drive, start_folder, to_windows};
+
+use crate::process::{Invocation, helper};
+use crate::shell::{Environment, Family, Host, Request, Shell, wrapper};
+
+pub const LIST_TIMEOUT: Duration = Duration::from_secs(3);
+/// Long enough for a stopped distribution to start.
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// Prints the mount point of the drives, then each shell's path and what that links to.
+const PROBE: &str = r#"printf 'drive\t%s\n' "$(wslpath -u 'C:\' 2>/dev/null)"; set -f; IFS=:
+for folder in $PATH; do case $folder in /*) for name; do
+  path=${folder%/}/$name
+  if [ -f "$path" ] && [ -x "$path" ]; then printf 'shell\t%s\t%s\n' "$path" "$(readlink -f "$path" 2>/dev/null)"; fi
+done; esac; done"#;
+
+#[derive(Debug, thiserror::Error)]
+pub enum WslError {
+    #[error("wsl.exe did not {what} within {} seconds", .limit.as_secs_f32())]
+    TimedOut { what: String, limit: Duration },
+    #[error("wsl.exe could not {what}: {message}")]
+    Failed { what: String, message: String },
+    #[error("{folder} is inside the distribution {owner}, so a shell in {distribution} cannot work there")]
+    OtherDistribution { folder: String, owner: String, distribution: String },
+}
+
+/// What one probe found.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Distribution {
+    pub name: String,
+    pub shells: Vec<Shell>,
+    /// Where Windows drives are mounted, such as `/mnt/`.
+    pub mounts: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Wsl {
+    pub program: String,
+    pub list_timeout: Duration,
+    pub probe_timeout: Duration,
+}
+
+impl Wsl {
+    /// `None` unless this is Windows and it has `wsl.exe`.
+    pub fn find(host: &Host) -> Option<Self> {
+        let in_system = || {
+            Some(format!(r"{}\System32\wsl.exe", host.variable("SystemRoot")?))
+                .filter(|path| host.files.program(path).is_some())
+        };
+        let program = host.is_windows().then(|| host.find_on_path("wsl").or_else(in_system))??;
+        Some(Self { program, list_timeout: LIST_TIMEOUT, probe_timeout: PROBE_TIMEOUT })
+    }
+
+    /// The names of the installed distributions. None of them is started.
+    pub async fn list(&self) -> Result<Vec<String>, WslError> {
+        let text = self
+            .ask(&["--list", "--quiet"], encoding_rs::UTF_16LE, "list the distributions", self.list_timeout)
+            .await?;
+        Ok(text.lines().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    }
+
+    pub async fn probe(&self, name: &str) -> Result<Distribution, WslError> {
+        let mut args = vec!["--distribution", name, "--exec", "/bin/sh", "-c", PROBE, "peri"];
+        args.extend(Family::PROGRAMS.iter().map(|(program, _)| program));
+        let text = self.ask(&args, encoding_rs::UTF_8, &format!("open {name}"), self.probe_timeout).await?;
+        Ok(Distribution::from_probe(name, &text))
+    }
+
+    async fn ask(
+        &self,
+        args: &[&str],
+        encoding: &'static encoding_rs::Encoding,
+        what: &str,
+        limit: Duration,
+    ) -> Result<String, WslError> {
+        let mut command = helper(&self.program);
+        command.args(args).stdin(Stdio::null());
+        // This variable alone decides how wsl.exe writes its own text.
+        if encoding == encoding_rs::UTF_8 {
+            command.env("WSL_UTF8", "1")
+        } else {
+            command.env_remove("WSL_UTF8")
+        };
+        let failed = |message: String| WslError::Failed { what: what.to_owned(), message };
+        let output = tokio::time::timeout(limit, command.output())
+            .await
+            .map_err(|_| WslError::TimedOut { what: what.to_owned(), limit })?;
+        let output = output.map_err(|error| failed(error.to_string()))?;
+        let [text, errors] =
+            [&output.stdout, &output.stderr].map(|bytes| encoding.decode(bytes).0.into_owned());
+        if output.status.success() {
+            Ok(text)
+        } else {
+            Err(failed(format!("{} ({})", (text + &errors).trim().replace("\r\n", " "), output.status)))
+        }
+    }
+
+    /// `request.folder` is a Windows path, or a Linux one if it starts with `/`.
+    pub fn invocation(
+        &self,
+        shell: &Shell,
+        distribution: &str,
+        request: &Request,
+    ) -> Result<Invocation, WslError> {
+        let folder = start_folder(request.folder, distribution)?;
+        let failure = format!("wsl.exe ended without running the command to its end in {distribution}");
+        let (far, relay) =
+            wrapper::wrap(shell, &Request { folder: &folder, ..request.clone() }, true, failure);
+        // Removed keys must not cross through WSLENV either.
+        let mut env: Vec<_> =
+            request.variables.iter().filter(|(_, value)| value.is_none()).cloned().collect();
+        env.push(("WSL_UTF8".into(), Some("1".into())));
+        Ok(Invocation {
+            program: self.program.clone().into(),
+            args: ["--distribution", distribution, "--cd", &folder, "--exec"]
+                .map(str::to_owned)
+                .into_iter()
+                .chain(far)
+                .collect(),
+            raw_tail: None,
+            folder: std::env::temp_dir(),
+            env,
+            io: request.mode.io(true),
+            relay: Some(relay),
+        })
+    }
+}
+
+impl Distribution {
+    fn from_probe(name: &str, text: &str) -> Self {
+        let mut found = Self { name: name.to_owned(), shells: Vec::new(), mounts: "/mnt/".into() };
+        for line in text.lines() {
+            match line.split('\t').collect::<Vec<_>>()[..] {
+                ["drive", drive] => {
+                    found.mounts = drive.trim_end_matches('/').strip_suffix('c').unwrap_or("/mnt/").to_owned()
+                }
+                ["shell", path, target] => {
+                    let Some(family) = Family::of_program(path) else { continue };
+                    let environment = Environment::Wsl { distribution: name.to_owned() };
+                    let shell =
+                        Shell::new(family, path, if target.is_empty() { path } else { target }, environment);
+                    if !found.shells.iter().any(|known| known.id == shell.id) {
+                        found.shells.push(shell);
+                    }
+                }
+                _ => {}
+            }
+        }
+        found.shells.sort_by_key(|shell| shell.family);
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests;
