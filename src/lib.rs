@@ -2,7 +2,9 @@
 //!
 //! The library exists for the `peri` binary, its tests and its benchmarks. See `docs/architecture.md`.
 
+pub mod backend;
 mod files;
+pub mod jobs;
 pub mod output;
 pub mod process;
 pub mod protocol;

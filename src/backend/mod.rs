@@ -1,0 +1,115 @@
+//! Where commands run and files live: this machine, with its choice of shell, or a host over SSH.
+
+mod disk;
+mod local;
+mod ssh;
+
+use std::io;
+use std::sync::Arc;
+
+pub use local::{Local, ShellList};
+pub use ssh::{Ssh, SshError};
+
+use crate::process::Invocation;
+use crate::shell::{ChoiceError, InvokeError, Request, Shell};
+use crate::wsl::WslError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackendError {
+    #[error("no shell was found on this machine. Install Bash, or name one with /shell use PATH.")]
+    NoShell,
+    #[error("shell selection is unavailable on a remote host: commands run in its own shell, {0}")]
+    Remote(String),
+    #[error("WSL is available only on Windows, where wsl.exe is installed")]
+    NoWsl,
+    #[error(transparent)]
+    Choice(#[from] ChoiceError),
+    #[error(transparent)]
+    Invoke(#[from] InvokeError),
+    #[error(transparent)]
+    Wsl(#[from] WslError),
+    #[error(transparent)]
+    Ssh(#[from] SshError),
+}
+
+pub enum Backend {
+    Local(Box<Local>),
+    Remote(Arc<Ssh>),
+}
+
+impl Backend {
+    /// A backend with a copy of the selection, which later changes here do not reach.
+    pub fn snapshot(&self) -> Self {
+        match self {
+            Self::Local(local) => Self::Local(Box::new(local.snapshot())),
+            Self::Remote(ssh) => Self::Remote(ssh.clone()),
+        }
+    }
+
+    /// The way to everything about choosing shells.
+    pub fn local(&self) -> Result<&Local, BackendError> {
+        match self {
+            Self::Local(local) => Ok(local),
+            Self::Remote(ssh) => Err(BackendError::Remote(ssh.shell.describe())),
+        }
+    }
+
+    pub fn shell(&self) -> Result<Shell, BackendError> {
+        match self {
+            Self::Local(local) => local.shell(),
+            Self::Remote(ssh) => Ok(ssh.shell.clone()),
+        }
+    }
+
+    pub fn workspace(&self) -> &str {
+        match self {
+            Self::Local(local) => &local.workspace,
+            Self::Remote(ssh) => &ssh.workspace,
+        }
+    }
+
+    /// The workspace, with its host if that is remote.
+    pub fn project_name(&self) -> String {
+        match self {
+            Self::Local(local) => local.workspace.clone(),
+            Self::Remote(ssh) => format!("{}:{}", ssh.destination, ssh.workspace),
+        }
+    }
+
+    /// Makes absolute a path that the model wrote, which may follow the selected shell's conventions.
+    pub fn resolve(&self, path: &str) -> String {
+        match self {
+            Self::Local(local) => local.resolve(path),
+            Self::Remote(ssh) => ssh.resolve(path),
+        }
+    }
+
+    pub async fn invocation(&self, shell: &Shell, request: Request<'_>) -> Result<Invocation, BackendError> {
+        match self {
+            Self::Local(local) => local.invocation(shell, request),
+            Self::Remote(ssh) => Ok(ssh.invocation(&request).await?),
+        }
+    }
+
+    /// Reads a regular file of at most `limit` bytes, at a resolved path.
+    pub async fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Local(_) => {
+                let path = path.to_owned();
+                tokio::task::spawn_blocking(move || crate::files::read(path.as_ref(), limit)).await?
+            }
+            Self::Remote(ssh) => ssh.read(path, limit).await,
+        }
+    }
+
+    /// Replaces or creates a file in one step, keeping its permissions and links.
+    pub async fn write(&self, path: &str, bytes: Vec<u8>) -> io::Result<()> {
+        match self {
+            Self::Local(_) => {
+                let path = path.to_owned();
+                tokio::task::spawn_blocking(move || disk::write(path.as_ref(), &bytes)).await?
+            }
+            Self::Remote(ssh) => ssh.write(path, &bytes).await,
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Moves a command's output into its job.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::FusedFuture;
+use memchr::memmem;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::Job;
+use crate::output::Clixml;
+use crate::process::Output;
+
+const CHUNK: usize = 64 * 1024;
+/// More than a pipe holds: what comes after this much was written by a detached process.
+const MOST_DRAINED: usize = 1 << 20;
+const FILE_POLL: Duration = Duration::from_millis(100);
+
+pub enum Source {
+    Stream(Output),
+    /// A log that another program writes. Nothing tells us when it grows.
+    File(PathBuf),
+}
+
+/// What the wrapper on the far side of a relay says.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Report {
+    /// The shell has exited and left processes behind.
+    Left(i32),
+    Exit(i32),
+    NoFolder,
+}
+
+pub enum Filter {
+    None,
+    Clixml(Clixml),
+    Reports { marker: String, held: Vec<u8>, reporter: watch::Sender<Option<Report>> },
+}
+
+pub struct Pump<'a> {
+    job: &'a Job,
+    /// The size of the logs that PowerShell writes, which count towards the cap before they are cleaned.
+    file_bytes: AtomicU64,
+}
+
+impl<'a> Pump<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        Self { job, file_bytes: AtomicU64::new(0) }
+    }
+
+    /// Returns at the end of the output, or soon after the tree has `gone`, whoever else holds the stream.
+    pub async fn run(&self, index: usize, source: Source, mut filter: Filter, gone: &CancellationToken) {
+        let mut deliver = |bytes: &[u8]| self.job.feed(index, &filter.apply(bytes));
+        match source {
+            Source::Stream(output) => drain_stream(output, &mut deliver, gone).await,
+            Source::File(path) => self.follow_file(path, &mut deliver, gone).await,
+        }
+        deliver(&[]);
+    }
+
+    async fn follow_file(&self, path: PathBuf, deliver: &mut impl FnMut(&[u8]), gone: &CancellationToken) {
+        let (mut file, mut buffer) = (None, vec![0; CHUNK]);
+        loop {
+            let was_gone = gone.is_cancelled();
+            file = file.or_else(|| File::open(&path).ok());
+            match file.as_mut().and_then(|file| file.read(&mut buffer).ok()) {
+                Some(length @ 1..) => {
+                    deliver(&buffer[..length]);
+                    self.job.check_log_cap(self.file_bytes.fetch_add(length as u64, Relaxed) + length as u64);
+                    tokio::task::yield_now().await;
+                }
+                _ if was_gone => break,
+                _ => drop(gone.run_until_cancelled(sleep(FILE_POLL)).await),
+            }
+        }
+        drop(file);
+        let _ = std::fs::remove_file(path);
+    }
+}
+
+async fn drain_stream(mut output: Output, deliver: &mut impl FnMut(&[u8]), gone: &CancellationToken) {
+    let mut buffer = vec![0; CHUNK];
+    let mut deadline = pin!(gone.cancelled().then(|()| sleep(Output::DRAIN)).fuse());
+    let mut drained = 0;
+    while drained < MOST_DRAINED {
+        let overdue = deadline.is_terminated();
+        let length = tokio::select! {
+            biased;
+            length = output.read(&mut buffer) => length,
+            () = &mut deadline => continue,
+            () = std::future::ready(()), if overdue => break,
+        };
+        if length == 0 {
+            return;
+        }
+        deliver(&buffer[..length]);
+        drained += if gone.is_cancelled() { length } else { 0 };
+        // A flood must not starve the keyboard.
+        tokio::task::yield_now().await;
+    }
+    // A detached process still has the other end. Closing ours would kill it at its next write.
+    tokio::spawn(async move {
+        while output.read(&mut buffer).await > 0 {
+            tokio::task::yield_now().await;
+        }
+    });
+}
+
+impl Filter {
+    /// No bytes means that the stream has ended.
+    fn apply<'b>(&mut self, bytes: &'b [u8]) -> Cow<'b, [u8]> {
+        match self {
+            Self::None => bytes.into(),
+            Self::Clixml(clixml) => clixml.feed(bytes, bytes.is_empty()).into(),
+            Self::Reports { held, .. } if bytes.is_empty() => std::mem::take(held).into(),
+            Self::Reports { marker, held, reporter } => {
+                held.extend_from_slice(bytes);
+                take_reports(held, marker.as_bytes(), |report| _ = reporter.send_replace(Some(report))).into()
+            }
+        }
+    }
+}
+
+/// Returns the output around the reports in `held`, leaving there what may be the start of another.
+fn take_reports(held: &mut Vec<u8>, marker: &[u8], mut found: impl FnMut(Report)) -> Vec<u8> {
+    while let Some(start) = memmem::find(held, marker) {
+        let body = start + marker.len();
+        let Some(length) = held[body..].iter().take(32).position(|&byte| byte == b';') else { break };
+        match String::from_utf8_lossy(&held[body..body + length]).split_once('=') {
+            Some(("left", code)) => found(Report::Left(code.parse().unwrap_or(-1))),
+            Some((_, code)) => found(Report::Exit(code.parse().unwrap_or(-1))),
+            None => found(Report::NoFolder),
+        }
+        held.drain(start..=body + length);
+    }
+    let could_begin = |at: &usize| held[*at..].starts_with(marker) || marker.starts_with(&held[*at..]);
+    let keep_from =
+        (held.len().saturating_sub(marker.len() + 32)..held.len()).find(could_begin).unwrap_or(held.len());
+    let kept = held.split_off(keep_from);
+    std::mem::replace(held, kept)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reports_are_taken_out_however_the_stream_is_split() {
+        let stream = b"a\x1e\x1em:left=3;b\x1emore\x1em:exit=3;c";
+        for size in 1..stream.len() {
+            let (mut held, mut output, mut reports) = (Vec::new(), Vec::new(), Vec::new());
+            for chunk in stream.chunks(size) {
+                held.extend_from_slice(chunk);
+                output.extend(take_reports(&mut held, b"\x1em:", |report| reports.push(report)));
+            }
+            assert_eq!(
+                (&output[..], &reports[..]),
+                (&b"a\x1eb\x1emorec"[..], &[Report::Left(3), Report::Exit(3)][..])
+            );
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! How a job is described to people and to models.
+
+use std::fmt::Write;
+
+use super::{Cause, Job, Origin, Phase};
+use crate::output::{byte_size, first_line, last_lines};
+use crate::process::Exit;
+use crate::protocol::elapsed;
+
+const TAIL_LINES: usize = 60;
+const TAIL_BYTES: usize = 6000;
+
+impl Job {
+    /// How the shell ended, if it has.
+    pub fn exit(&self) -> Option<Exit> {
+        match self.phase() {
+            Phase::Running => None,
+            Phase::Lingering { exit, .. } => Some(exit),
+            Phase::Ended(ending) => ending.exit,
+        }
+    }
+
+    pub fn state(&self) -> String {
+        let ending = match self.phase() {
+            Phase::Running | Phase::Lingering { .. } => return "running".into(),
+            Phase::Ended(ending) => ending,
+        };
+        match (ending.cause, ending.failure, ending.exit) {
+            (Some(Cause::Timeout(limit)), ..) => format!("timed out after {}", elapsed(limit)),
+            (Some(Cause::Interrupt), ..) => "interrupted by the user".into(),
+            (Some(Cause::Cancelled(Origin::User)), ..) => "ended by the user".into(),
+            (Some(Cause::Cancelled(Origin::Model)), ..) => "cancelled".into(),
+            (Some(Cause::LogCap(cap)), ..) => {
+                format!("killed: its log passed {} (shell-background-log-max-bytes)", byte_size(cap))
+            }
+            (Some(Cause::Shutdown), ..) => "stopped at exit".into(),
+            (None, Some(failure), _) => format!("failed: {failure}"),
+            (None, None, Some(exit)) => exit.to_string(),
+            (None, None, None) => "finished".into(),
+        }
+    }
+
+    /// One line for a list.
+    pub fn summary(&self) -> String {
+        format!(
+            "{} · {} · {} · {}",
+            self.id,
+            self.state(),
+            elapsed(self.age()),
+            first_line(&self.label.command, 80)
+        )
+    }
+
+    /// The exit code or signal, and the process information, a line each.
+    pub fn facts(&self) -> String {
+        let mut text = match self.exit() {
+            Some(Exit::Code(code)) => format!("Exit Code: {code}\n"),
+            Some(signal) => format!("Killed by: {signal}\n"),
+            None => String::new(),
+        };
+        // Writing to a `String` cannot fail.
+        let _ = match self.pid {
+            Some(pid) if cfg!(unix) => writeln!(text, "PID: {pid}, process group: {pid}"),
+            Some(pid) => writeln!(text, "PID: {pid}"),
+            None => Ok(()),
+        };
+        let _ = write!(
+            text,
+            "Shell: {}\nFolder: {}\nDuration: {}",
+            self.label.shell,
+            self.label.folder,
+            elapsed(self.age())
+        );
+        text
+    }
+
+    /// The last of the output. A child agent's report is given whole.
+    pub fn tail(&self) -> String {
+        let tails: Vec<_> =
+            (self.streams().iter().map(|stream| stream.excerpt()))
+                .map(|text| {
+                    if self.pid.is_some() {
+                        last_lines(&text, TAIL_LINES, TAIL_BYTES).to_owned()
+                    } else {
+                        text
+                    }
+                })
+                .collect();
+        match &tails[..] {
+            [stdout, stderr] if !stderr.is_empty() => format!("{stdout}\nStderr:\n{stderr}"),
+            _ => tails.concat(),
+        }
+    }
+
+    /// Everything that the model is told of a job.
+    pub fn report(&self) -> String {
+        self.note_told();
+        let starter = if self.label.origin == Origin::User { " (started by the user)" } else { "" };
+        let mut text = format!(
+            "Job: {}{starter}\nState: {}\nCommand: {}\n{}\n",
+            self.id,
+            self.state(),
+            first_line(&self.label.command, 300),
+            self.facts()
+        );
+        text.extend(self.log_paths().iter().map(|path| format!("Log: {}\n", path.display())));
+        match self.tail() {
+            tail if tail.is_empty() => text + "Output: (none)",
+            tail if self.has_terminal => text + "Screen:\n" + &tail,
+            tail => text + "Output (the end):\n" + &tail,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The one lifecycle of every command: run, perhaps linger, perhaps be stopped, end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::job::Looks;
+use super::pump::{Filter, Pump, Report, Source};
+use super::{Cause, Job, Jobs};
+use crate::process::{Exit, GRACE, Invocation, Io, Process, Relay, Tree};
+
+/// A process may detach just after its shell has gone, so it is given this long before it counts as left behind.
+const SETTLE_MILLIS: [u64; 7] = [2, 4, 8, 16, 32, 64, 128];
+
+pub async fn supervise(
+    jobs: Arc<Jobs>,
+    job: Arc<Job>,
+    process: Process,
+    invocation: Invocation,
+    mut looks: Looks,
+) {
+    let Process { mut tree, output, errors, .. } = process;
+    let (reporter, mut reports) = watch::channel(None);
+    let filter = match invocation.relay.as_ref().and_then(|relay| relay.marker.clone()) {
+        Some(marker) => Filter::Reports { marker, held: Vec::new(), reporter },
+        None => Filter::None,
+    };
+    let sources = match invocation.io {
+        Io::Files([stdout, stderr]) => vec![
+            (0, Source::File(stdout), Filter::None),
+            (1, Source::File(stderr), Filter::Clixml(Default::default())),
+            // The launcher itself speaks only if it fails.
+            (1, Source::Stream(output), Filter::None),
+        ],
+        _ => [(0, Source::Stream(output), filter)]
+            .into_iter()
+            .chain(errors.map(|errors| (1, Source::Stream(errors), Filter::None)))
+            .collect(),
+    };
+    let pump = Pump::new(&job);
+    let gone = CancellationToken::new();
+    let pumps = futures::future::join_all(
+        sources.into_iter().map(|(index, source, filter)| pump.run(index, source, filter, &gone)),
+    );
+
+    // Whoever asked for the look that finds nothing is answered only once the job has ended.
+    let mut last_look = None;
+    let life = async {
+        let exit = match invocation.relay {
+            Some(_) => relayed(&jobs, &job, &mut tree, &mut reports, &mut looks).await,
+            None => local(&jobs, &job, &mut tree, &mut looks, &mut last_look).await,
+        };
+        job.close_input();
+        gone.cancel();
+        exit
+    };
+    let (exit, _) = tokio::join!(life, pumps);
+    drop(tree);
+    let (exit, failure) = match (invocation.relay, *reports.borrow()) {
+        (_, Some(Report::Exit(code))) => (Some(Exit::Code(code)), None),
+        (_, Some(Report::NoFolder)) => (
+            None,
+            Some(format!("the folder {} could not be entered, so the command was not run", job.label.folder)),
+        ),
+        (Some(Relay { marker: Some(_), failure }), _) => (None, Some(failure)),
+        _ => (exit, None),
+    };
+    jobs.finish(&job, exit, failure);
+}
+
+async fn local(
+    jobs: &Jobs,
+    job: &Job,
+    tree: &mut Tree,
+    looks: &mut Looks,
+    last_look: &mut Option<tokio::sync::oneshot::Sender<()>>,
+) -> Option<Exit> {
+    let run = async {
+        let exit = tree.exited().await;
+        let mut survivors = tree.survivors();
+        for millis in SETTLE_MILLIS {
+            if survivors.is_empty() {
+                return exit;
+            }
+            sleep(Duration::from_millis(millis)).await;
+            survivors = tree.survivors();
+        }
+        if !survivors.is_empty() {
+            jobs.list(job);
+            job.linger(exit, survivors);
+        }
+        while !tree.survivors().is_empty() {
+            *last_look = None;
+            tokio::select! {
+                () = tree.emptied() => {}
+                look = looks.recv() => *last_look = look,
+            }
+        }
+        exit
+    };
+    match job.stopping().run_until_cancelled(run).await {
+        Some(exit) => Some(exit),
+        None => stop(job, tree).await,
+    }
+}
+
+async fn relayed(
+    jobs: &Jobs,
+    job: &Job,
+    tree: &mut Tree,
+    reports: &mut watch::Receiver<Option<Report>>,
+    looks: &mut Looks,
+) -> Option<Exit> {
+    // The far side does its own looking.
+    looks.close();
+    loop {
+        tokio::select! {
+            _ = tree.exited() => break,
+            () = job.stopping().cancelled() => break,
+            Ok(()) = reports.changed() => {
+                let Some(Report::Left(code)) = *reports.borrow() else { break };
+                jobs.list(job);
+                job.linger(Exit::Code(code), vec!["background processes".into()]);
+            }
+        }
+    }
+    if !job.has_terminal {
+        // The far side ends its processes when its stdin closes, and the relay then exits by itself.
+        job.close_input();
+        let patience = if job.stopping().is_cancelled() { GRACE + GRACE / 4 } else { GRACE / 4 };
+        let _ = timeout(patience, tree.exited()).await;
+    }
+    tree.stop(GRACE / 4).await;
+    timeout(GRACE / 10, tree.exited()).await.ok()
+}
+
+async fn stop(job: &Job, tree: &mut Tree) -> Option<Exit> {
+    tree.stop(if matches!(job.cause(), Some(Cause::LogCap(_))) { Duration::ZERO } else { GRACE }).await;
+    timeout(GRACE / 10, tree.exited()).await.ok()
+}
