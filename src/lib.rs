@@ -4,7 +4,10 @@
 
 pub mod backend;
 mod files;
+pub mod history;
 pub mod jobs;
+pub mod model;
+mod net;
 pub mod output;
 pub mod process;
 pub mod protocol;

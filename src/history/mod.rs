@@ -1,0 +1,182 @@
+//! Saved conversations: one append-only file of JSON lines each. The format is in `docs/conversations.md`.
+
+mod journal;
+mod reader;
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+pub use journal::Journal;
+
+use crate::files;
+use crate::model::Message;
+
+const FORMAT: u32 = 1;
+const LONGEST_HEADER: u64 = 64 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HistoryError {
+    #[error("there is no saved conversation for this folder")]
+    None,
+    #[error("no saved conversation has the ID `{0}`; /resume lists them")]
+    Unknown(String),
+    #[error("`{id}` is the start of several conversations' IDs: {candidates}")]
+    Ambiguous { id: String, candidates: String },
+    #[error("conversation {0} is open in another peri")]
+    InUse(String),
+    #[error("{} was saved by a newer peri (format {format}; this one reads {FORMAT}). Upgrade to open it.", .path.display())]
+    Newer { path: PathBuf, format: u32 },
+    #[error("{} is not a saved conversation", .0.display())]
+    Foreign(PathBuf),
+    #[error("could not open {}: {source}", .path.display())]
+    Io { path: PathBuf, source: io::Error },
+}
+
+/// The first line of a file.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Header {
+    format: u32,
+    #[serde(default)]
+    project: String,
+    #[serde(default)]
+    title: String,
+}
+
+/// The saved conversations of one project.
+#[derive(Clone)]
+pub struct History {
+    root: PathBuf,
+    project: String,
+}
+
+pub struct Saved {
+    pub id: String,
+    pub title: String,
+    pub modified: SystemTime,
+}
+
+pub struct Opened {
+    pub journal: Journal,
+    pub messages: Vec<Message>,
+    /// What the user should know: damaged records, or that it began in another folder.
+    pub warnings: Vec<String>,
+}
+
+impl History {
+    pub fn new(root: PathBuf, project: String) -> Self {
+        Self { root, project }
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.root.join(files::digest(&self.project))
+    }
+
+    /// The file appears with the first message.
+    pub fn start(&self) -> Journal {
+        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        Journal::new(self.folder().join(format!("{id}.jsonl")), id, self.project.clone())
+    }
+
+    /// Newest first.
+    pub fn list(&self) -> Vec<Saved> {
+        let title = |path: &Path| {
+            Some(read_header(&mut BufReader::with_capacity(1024, File::open(path).ok()?))?.0.title)
+        };
+        let describe = |(modified, id, path): (_, _, PathBuf)| Saved {
+            title: title(&path).unwrap_or("(cannot be read now)".into()),
+            id,
+            modified,
+        };
+        self.newest_first().into_iter().map(describe).collect()
+    }
+
+    fn newest_first(&self) -> Vec<(SystemTime, String, PathBuf)> {
+        let written =
+            |path: &Path| path.metadata().ok().filter(|metadata| metadata.len() > 0)?.modified().ok();
+        let mut found: Vec<_> = conversations_in(&self.folder())
+            .filter_map(|(id, path)| Some((written(&path)?, id, path)))
+            .collect();
+        found.sort_by(|a, b| b.cmp(a));
+        found
+    }
+
+    pub fn open_latest(&self) -> Result<Opened, HistoryError> {
+        let (_, id, path) = self.newest_first().into_iter().next().ok_or(HistoryError::None)?;
+        self.open_file(id, path)
+    }
+
+    /// Takes any unique start of an ID, from any project.
+    pub fn open(&self, id: &str) -> Result<Opened, HistoryError> {
+        let wanted = id.trim().to_lowercase();
+        let matching = |folder: PathBuf| {
+            conversations_in(&folder).filter(|(id, _)| !wanted.is_empty() && id.starts_with(&wanted))
+        };
+        let mut found: Vec<_> = matching(self.folder()).collect();
+        if found.is_empty() {
+            found = fs::read_dir(&self.root)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flat_map(|project| matching(project.path()))
+                .collect();
+        }
+        match found.pop() {
+            None => Err(HistoryError::Unknown(id.to_owned())),
+            Some((id, path)) if found.is_empty() => self.open_file(id, path),
+            Some(last) => {
+                let ids: Vec<_> = found.into_iter().take(9).chain([last]).map(|(id, _)| id).collect();
+                Err(HistoryError::Ambiguous { id: id.to_owned(), candidates: ids.join(", ") })
+            }
+        }
+    }
+
+    fn open_file(&self, id: String, path: PathBuf) -> Result<Opened, HistoryError> {
+        let failed = |source| HistoryError::Io { path: path.clone(), source };
+        let file = File::options().read(true).write(true).open(&path).map_err(failed)?;
+        // A file system without locks is no reason to refuse.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Err(HistoryError::InUse(id));
+        }
+        let mut lines = BufReader::with_capacity(1 << 16, &file);
+        let (header, header_length) =
+            read_header(&mut lines).ok_or_else(|| HistoryError::Foreign(path.clone()))?;
+        if header.format > FORMAT {
+            return Err(HistoryError::Newer { path, format: header.format });
+        }
+        let records = reader::read(lines).map_err(failed)?;
+        let mut warnings = Vec::new();
+        if records.damaged > 0 {
+            warnings.push(format!(
+                "{} damaged record(s) in {} were skipped.",
+                records.damaged,
+                path.display()
+            ));
+        }
+        if header.project != self.project {
+            warnings.push(format!(
+                "This conversation began in {}. It now continues in {}.",
+                header.project, self.project
+            ));
+        }
+        let journal = Journal::resume(path, id, file, header_length + records.whole_bytes);
+        Ok(Opened { journal, messages: records.messages, warnings })
+    }
+}
+
+fn conversations_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        Some((entry.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned(), entry.path()))
+    })
+}
+
+/// The header, and its length in bytes.
+fn read_header(lines: &mut impl BufRead) -> Option<(Header, u64)> {
+    let mut line = Vec::new();
+    let length = lines.take(LONGEST_HEADER).read_until(b'\n', &mut line).ok()?;
+    Some((serde_json::from_str(&files::decode(&line)).ok()?, length as u64))
+}

@@ -1,0 +1,45 @@
+//! Reads a conversation's records, whatever state a crash left them in.
+
+use std::io::{self, BufRead};
+
+use crate::model::Message;
+
+const NO_RESULT: &str = "peri stopped before this call's result was saved. The call may or may not have run; it was not run again.";
+
+#[derive(Default)]
+pub struct Records {
+    /// Every call in these has exactly one result.
+    pub messages: Vec<Message>,
+    /// Up to the end of the last record that was written whole.
+    pub whole_bytes: u64,
+    pub damaged: usize,
+}
+
+pub fn read(mut lines: impl BufRead) -> io::Result<Records> {
+    let (mut records, mut line, mut unanswered) = (Records::default(), Vec::new(), Vec::<String>::new());
+    while lines.read_until(b'\n', &mut line)? > 0 {
+        match serde_json::from_slice(&line) {
+            Ok(Message::Result { call, .. }) if !unanswered.contains(&call) => {}
+            Ok(message) => {
+                match &message {
+                    Message::Result { call, .. } => unanswered.retain(|id| id != call),
+                    _ => records.messages.extend(unanswered.drain(..).map(no_result)),
+                }
+                if let Message::Reply(reply) = &message {
+                    unanswered.extend(reply.calls().map(|call| call.id.clone()));
+                }
+                records.messages.push(message);
+            }
+            Err(_) if !line.ends_with(b"\n") => break,
+            Err(_) => records.damaged += usize::from(!line.trim_ascii().is_empty()),
+        }
+        records.whole_bytes += line.len() as u64;
+        line.clear();
+    }
+    records.messages.extend(unanswered.into_iter().map(no_result));
+    Ok(records)
+}
+
+fn no_result(call: String) -> Message {
+    Message::Result { call, text: NO_RESULT.into(), error: true, shown: None }
+}

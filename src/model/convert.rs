@@ -1,0 +1,150 @@
+//! Between our messages and the library's.
+
+use std::collections::HashMap;
+
+use rig_core::completion::{CompletionRequest, CompletionResponse, FinishReason, ToolDefinition};
+use rig_core::message::{self as rig, AssistantContent, CallId, ToolName, ToolResultContent, UserContent};
+use serde_json::Value;
+
+use super::message::Origin;
+use super::{Message, Part, Reply, Request, Tokens, ToolCall};
+
+pub fn request(request: &Request) -> CompletionRequest {
+    let mut history = vec![rig::Message::system(request.system)];
+    let mut open_calls = HashMap::new();
+    for message in request.messages {
+        let content = match message {
+            Message::Reply(reply) => {
+                open_calls.clear();
+                open_calls.extend(reply.calls().map(|call| (&call.id, call)));
+                history.extend(assistant(reply));
+                continue;
+            }
+            Message::Result { call, text, error, .. } => {
+                let Some((call, name)) = open_calls.get(call).and_then(|call| identity(call)) else {
+                    continue;
+                };
+                UserContent::ToolResult(rig::ToolResult {
+                    call,
+                    name,
+                    content: vec![ToolResultContent::text(text)],
+                    is_error: *error,
+                })
+            }
+            _ => UserContent::text(message.text()),
+        };
+        // Some servers insist that the two sides take turns.
+        match history.last_mut() {
+            Some(rig::Message::User { content: earlier }) => match (earlier.last_mut(), content) {
+                (Some(UserContent::Text(earlier)), UserContent::Text(more)) => {
+                    earlier.text += &format!("\n\n{}", more.text)
+                }
+                (_, content) => earlier.push(content),
+            },
+            _ => history.push(rig::Message::User { content: vec![content] }),
+        }
+    }
+    let tools = request.tools.iter().filter_map(|tool| {
+        Some(ToolDefinition::new(ToolName::new(&tool.name).ok()?, &tool.description, tool.parameters.clone()))
+    });
+    let mut converted = CompletionRequest::new("").tools(tools.collect()).accept_unknown_finish_reasons(true);
+    converted.chat_history = history;
+    converted
+}
+
+fn identity(call: &ToolCall) -> Option<(CallId, ToolName)> {
+    let made_up = call.id_made_up.then(|| serde_json::from_value(call.id.as_str().into()).ok()).flatten();
+    Some((
+        made_up.map_or_else(|| CallId::from_wire(&call.id), CallId::Local),
+        ToolName::new(&call.name).ok()?,
+    ))
+}
+
+fn assistant(reply: &Reply) -> Option<rig::Message> {
+    let content: Vec<_> = reply.parts.iter().filter_map(content).collect();
+    let origin = reply.origin.as_ref().map(|origin| rig::Origin {
+        context: origin.context.clone().and_then(|context| serde_json::from_value(context).ok()),
+        ..rig::Origin::new(origin.api.clone(), &origin.provider, &origin.model)
+    });
+    (!content.is_empty())
+        .then(|| rig::Message::Assistant(rig::AssistantMessage::new(content).with_origin(origin)))
+}
+
+fn content(part: &Part) -> Option<AssistantContent> {
+    let (content, native) = match part {
+        Part::Text { text, native } => (AssistantContent::text(text), native),
+        Part::Reasoning { text, redacted, native } => (
+            AssistantContent::Reasoning(rig::Reasoning {
+                text: text.clone(),
+                redacted: *redacted,
+                native: None,
+            }),
+            native,
+        ),
+        Part::Call(call) => {
+            let (id, name) = identity(call)?;
+            let function = rig::ToolFunction::new(name, call.arguments.clone().unwrap_or_default().into());
+            (AssistantContent::ToolCall(rig::ToolCall::new(id, function)), &call.native)
+        }
+        Part::Other { native } => {
+            return Some(AssistantContent::Opaque(rig::Opaque { item: native.clone(), replay: true }));
+        }
+    };
+    Some(match native {
+        Some(native) => content.with_native(native.clone()),
+        None => content,
+    })
+}
+
+pub fn reply(response: CompletionResponse) -> Result<Reply, String> {
+    let cut_short = match (response.error.clone().or(response.aborted.clone()), response.finish_reason()) {
+        (Some(reason), _) => Some(reason),
+        (None, Some(FinishReason::Length)) => Some("it reached its output limit".into()),
+        (None, Some(FinishReason::ContentFilter)) => Some("the provider's content filter stopped it".into()),
+        _ => None,
+    };
+    let (usage, origin) = (response.usage, response.origin);
+    let parts: Vec<_> = response.choice.into_iter().filter_map(part).collect();
+    if let (Some(error), []) = (response.error, &parts[..]) {
+        return Err(error);
+    }
+    let context = origin.context.and_then(|context| serde_json::to_value(context).ok());
+    Ok(Reply {
+        parts,
+        origin: Some(Origin {
+            api: origin.api.to_string(),
+            provider: origin.provider,
+            model: origin.model,
+            context,
+        }),
+        tokens: Tokens {
+            input: usage.input_tokens.unwrap_or(0),
+            output: usage.output_tokens.unwrap_or(0),
+            cost: usage.cost.map(|cost| cost.total),
+        },
+        cut_short,
+    })
+}
+
+fn part(content: AssistantContent) -> Option<Part> {
+    let native: Option<Value> = content.native_item().cloned();
+    Some(match content {
+        AssistantContent::Text(text) => Part::Text { text: text.text, native },
+        AssistantContent::Reasoning(reasoning) => {
+            Part::Reasoning { text: reasoning.text, redacted: reasoning.redacted, native }
+        }
+        AssistantContent::ToolCall(call) => {
+            // The library repairs cut-off arguments as best it can. Half a command must never run.
+            let whole = call.function.invalid_arguments.is_none();
+            Part::Call(ToolCall {
+                id: call.id.to_string(),
+                id_made_up: call.id.is_local(),
+                name: call.function.name.into(),
+                arguments: whole.then_some(call.function.arguments),
+                native: native.filter(|_| whole),
+            })
+        }
+        AssistantContent::Opaque(opaque) if opaque.replay => Part::Other { native: opaque.item },
+        _ => return None,
+    })
+}

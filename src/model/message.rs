@@ -1,0 +1,168 @@
+//! A conversation in our own terms. These types are also the records of a saved conversation,
+//! so a change to how they are serialised is a change of that format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::protocol::Action;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    User {
+        text: String,
+    },
+    /// Something that peri tells the model: a job has ended, or the user ran a command.
+    Note {
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown: Option<Shown>,
+    },
+    Reply(Reply),
+    Result {
+        call: String,
+        text: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        error: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown: Option<Shown>,
+    },
+    /// Stands for everything before it, except the last `kept` messages.
+    Summary {
+        /// The user's first request, word for word.
+        task: String,
+        text: String,
+        kept: usize,
+    },
+}
+
+/// How a call looked on the screen, to show it again on resuming.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    pub action: Action,
+    pub ok: bool,
+    pub summary: String,
+    pub millis: u64,
+    /// How many bytes at the start of the text are the output that was shown.
+    pub output_bytes: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub parts: Vec<Part>,
+    /// Native items go back only to the model that wrote them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+    #[serde(default)]
+    pub tokens: Tokens,
+    /// Why the model stopped before it had finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub api: String,
+    pub provider: String,
+    pub model: String,
+    /// Identifies the prompt and tools, for signatures that hold only while those are unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+}
+
+/// `native` is the provider's own JSON for the part, with any signature, to be returned unchanged.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Text {
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        native: Option<Value>,
+    },
+    Reasoning {
+        text: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        redacted: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        native: Option<Value>,
+    },
+    Call(ToolCall),
+    Other {
+        native: Value,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    /// The server gave no ID, so this one is ours.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub id_made_up: bool,
+    pub name: String,
+    /// `None` if they were cut off or were not a JSON object.
+    pub arguments: Option<serde_json::Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl Reply {
+    pub fn of_text(text: String) -> Self {
+        Self { parts: vec![Part::Text { text, native: None }], ..Self::default() }
+    }
+
+    pub fn text(&self) -> String {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Text { text, .. } = part { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+    }
+}
+
+impl Message {
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::Note { text: text.into(), shown: None }
+    }
+
+    /// The message as prose, which is what the model reads of all but a reply.
+    pub fn text(&self) -> String {
+        match self {
+            Self::User { text } | Self::Result { text, .. } | Self::Note { text, shown: None } => {
+                text.clone()
+            }
+            Self::Note { text, shown: Some(shown) } => {
+                let (shell, command) = shown.action.heading();
+                format!("The user ran this command in {shell}:\n{command}\n\nIts result:\n{text}")
+            }
+            Self::Summary { task, text, .. } => {
+                format!(
+                    "The start of this conversation has been summarised.\n\nThe user first asked:\n{task}\n\n{text}"
+                )
+            }
+            Self::Reply(reply) => {
+                let call = |call: &ToolCall| {
+                    format!("\n{}({})", call.name, serde_json::to_string(&call.arguments).unwrap_or_default())
+                };
+                reply.text() + &reply.calls().map(call).collect::<String>()
+            }
+        }
+    }
+}
