@@ -2,6 +2,7 @@
 //!
 //! The library exists for the `peri` binary, its tests and its benchmarks. See `docs/architecture.md`.
 
+pub mod approval;
 pub mod backend;
 mod files;
 pub mod history;

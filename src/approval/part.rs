@@ -1,0 +1,93 @@
+//! A command line as the parsers of every dialect describe it.
+
+/// One argument, as far as it can be known before the shell runs.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Word {
+    Literal(String),
+    /// A path under the home folder; the text follows the `~`.
+    Home(String),
+    Glob(String),
+    /// The result of an expansion.
+    Unknown,
+}
+
+impl Word {
+    pub fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+/// The `cd` arguments that lead from the starting folder to where something may run.
+pub type Route = Vec<Word>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Kind {
+    Command {
+        words: Vec<Word>,
+        piped: bool,
+    },
+    /// A program such as `env` or `timeout`. What it runs is a part of its own.
+    Wrapper(String),
+    /// `exported` if it is for one command's environment, not a shell variable.
+    Assignment {
+        name: String,
+        value: Word,
+        exported: bool,
+    },
+    Expansion {
+        name: String,
+    },
+    Reads(Word),
+    Writes(Word),
+    NotUnderstood,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Part {
+    pub source: String,
+    pub kind: Kind,
+    /// Every folder that it may run in, since a `cd` before it can fail.
+    pub routes: Vec<Route>,
+}
+
+#[derive(Debug, Default)]
+pub struct Script {
+    pub parts: Vec<Part>,
+    pub traps: Vec<String>,
+}
+
+impl Script {
+    pub fn add(&mut self, source: &str, kind: Kind, routes: &[Route]) {
+        self.parts.push(Part { source: source.trim().to_owned(), kind, routes: routes.to_vec() });
+    }
+
+    pub fn not_understood(&mut self, source: &str) {
+        self.add(source, Kind::NotUnderstood, &[]);
+    }
+}
+
+/// Characters that shells and their parsers disagree about.
+pub fn has_odd_characters(text: &str) -> bool {
+    text.contains(|c: char| {
+        (c.is_control() || c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}' || c == '\u{2060}')
+            && !matches!(c, ' ' | '\t' | '\n')
+    })
+}
+
+/// `routes`, each followed by a `cd` to `folder`.
+pub fn entering(routes: &[Route], folder: &Word) -> Vec<Route> {
+    routes.iter().map(|route| [&route[..], std::slice::from_ref(folder)].concat()).collect()
+}
+
+/// Past this many possibilities, the folder counts as unknown.
+pub fn union(a: &[Route], b: &[Route]) -> Vec<Route> {
+    let routes: Vec<_> = a.iter().chain(b.iter().filter(|route| !a.contains(route))).cloned().collect();
+    if routes.len() > 16 || routes.iter().any(|route| route.len() > 16) {
+        vec![vec![Word::Unknown]]
+    } else {
+        routes
+    }
+}

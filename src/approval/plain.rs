@@ -1,0 +1,71 @@
+//! Plain lists of words: all that is understood of fish and cmd, and of one PowerShell command.
+
+use super::part::{Kind, Route, Script, Word, has_odd_characters};
+use crate::protocol::Syntax;
+
+pub fn parse(text: &str, syntax: Syntax) -> Script {
+    let mut script = Script::default();
+    match words(text.trim(), syntax) {
+        Some(words) => script.add(text, Kind::Command { words, piped: false }, &[Route::new()]),
+        None => {
+            script.not_understood(text);
+            // The plain stretches of it can still meet a `deny` rule.
+            for piece in text.split(['\n', ';', '&', '|', '(', ')']) {
+                script.add(piece, Kind::Command { words: rough_words(piece), piped: true }, &[]);
+            }
+        }
+    }
+    script
+}
+
+/// A best guess, good only for refusing.
+pub fn rough_words(text: &str) -> Vec<Word> {
+    text.split_whitespace()
+        .map(|word| Word::Literal(word.trim_matches(['"', '\'', '@']).to_owned()))
+        .collect()
+}
+
+/// `None` if anything in the text might be more than a word.
+pub fn words(mut text: &str, syntax: Syntax) -> Option<Vec<Word>> {
+    // PowerShell reads typographic quotes and dashes as the plain ones.
+    if has_odd_characters(text)
+        || text.contains('\n')
+        || text.contains(|c| ('\u{2013}'..='\u{201e}').contains(&c))
+    {
+        return None;
+    }
+    // For each dialect: its quotes, what is still special in single and in double quotes, and its ordinary punctuation.
+    let (quotes, in_single, in_double, ordinary) = match syntax {
+        Syntax::Cmd => ("\"", "", "%!^", "-_./:\\+@*?=~"),
+        Syntax::PowerShell => ("\"'", "\"", "$`", "-_./:\\+*?=,~"),
+        _ => ("\"'", "\\", "$\\", "-_./:+,@*?=~"),
+    };
+    let mut words = Vec::new();
+    while let Some(first) = text.chars().next() {
+        let (word, rest) = if quotes.contains(first) {
+            let (inner, rest) = text[1..].split_once(first)?;
+            // A backslash before a closing quote would escape it for a Windows program.
+            if inner.contains(|c| if first == '\'' { in_single } else { in_double }.contains(c))
+                || inner.ends_with('\\')
+            {
+                return None;
+            }
+            (inner, rest)
+        } else {
+            let (word, rest) = text.split_at(text.find([' ', '\t']).unwrap_or(text.len()));
+            word.chars().all(|c| c.is_alphanumeric() || ordinary.contains(c)).then_some((word, rest))?
+        };
+        // Quotes do not stop a Windows program or a cmdlet from expanding wildcards.
+        let expands = syntax != Syntax::Fish || !quotes.contains(first);
+        words.push(match word {
+            _ if expands && word.starts_with('~') => Word::Unknown,
+            _ if expands && word.contains(['*', '?', '[']) => Word::Glob(word.to_owned()),
+            _ => Word::Literal(word.to_owned()),
+        });
+        text = rest.trim_start();
+        if text.len() == rest.len() && !rest.is_empty() {
+            return None;
+        }
+    }
+    Some(words)
+}
