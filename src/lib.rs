@@ -2,6 +2,7 @@
 //!
 //! The library exists for the `peri` binary, its tests and its benchmarks. See `docs/architecture.md`.
 
+pub mod agent;
 pub mod approval;
 pub mod backend;
 mod files;
@@ -14,6 +15,7 @@ pub mod process;
 pub mod protocol;
 pub mod settings;
 pub mod shell;
+pub mod tools;
 pub mod wsl;
 
 /// Property tests try the same cases on every run.

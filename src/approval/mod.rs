@@ -18,7 +18,7 @@ mod traps;
 use std::path::Path;
 
 pub use git::guard_variables;
-pub use reach::Workspace;
+pub use reach::{Workspace, is_secret};
 
 use self::judge::Judge;
 use self::part::Script;

@@ -231,7 +231,7 @@ fn widen(pattern: &str) -> String {
     pattern
 }
 
-pub(super) fn is_secret(path: &Path) -> bool {
+pub fn is_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
     let ends_with_any = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));

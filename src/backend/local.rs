@@ -22,6 +22,8 @@ pub struct Local {
 struct Selection {
     chosen: Option<Shell>,
     automatic: Option<Shell>,
+    /// Kept for completion, which must not search the disk at every key.
+    discovered: Vec<Shell>,
     /// The distributions that have been probed, so that choosing one of their shells does not probe again.
     opened: Vec<Distribution>,
 }
@@ -70,7 +72,13 @@ impl Local {
                 .cloned()
                 .collect::<Vec<_>>(),
         );
+        selection.discovered.clone_from(&shells);
         ShellList { automatic, selected, shells }
+    }
+
+    pub fn last_discovered(&self) -> Vec<Shell> {
+        let known = self.selection.lock().discovered.clone();
+        if known.is_empty() { self.discover().shells } else { known }
     }
 
     /// Starts a distribution if need be, and finds its shells.
@@ -114,6 +122,10 @@ impl Local {
         let inside: Vec<_> =
             self.selection.lock().opened.iter().flat_map(|opened| opened.shells.clone()).collect();
         shells.retain(Shell::is_local);
+        // A name means a native shell if there is one, whichever distributions have been looked into.
+        if let Ok(native) = shell::find(&shells, which) {
+            return Ok(Some(native.clone()));
+        }
         shells.extend(inside);
         Ok(Some(shell::find(&shells, which)?.clone()))
     }

@@ -102,6 +102,14 @@ impl Backend {
         }
     }
 
+    /// The remote files called `name`, links aside, from the repository's root down to the workspace.
+    pub async fn remote_repository_files(&self, name: &str) -> Vec<String> {
+        match self {
+            Self::Local(_) => Vec::new(),
+            Self::Remote(ssh) => ssh.repository_files(name).await,
+        }
+    }
+
     /// Replaces or creates a file in one step, keeping its permissions and links.
     pub async fn write(&self, path: &str, bytes: Vec<u8>) -> io::Result<()> {
         match self {

@@ -29,6 +29,15 @@ if [ -e "$path" ]; then : >>"$path"; cp -p "$path" "$new"; fi
 cat >"$new"; [ $(wc -c <"$new") -eq "$2" ]
 if [ -n "$(find "$path" -prune -links +1 2>/dev/null)" ]; then cat "$new" >"$path"; else mv -f "$new" "$path"; fi"#;
 
+const FIND_UPWARDS: &str = r#"cd "${1%/*}/" || exit; name=${1##*/}; start=$PWD; found=
+while :; do
+  if [ -f "$name" ] && [ ! -L "$name" ]; then found="$PWD/$name
+$found"; fi
+  if [ -e .git ]; then printf %s "$found"; exit; fi
+  [ "$PWD" != / ] && cd .. || break
+done
+printf %s "$found" | grep -Fx "$start/$name""#;
+
 #[derive(Debug, thiserror::Error)]
 pub enum SshError {
     #[error("could not run ssh: {0}")]
@@ -121,6 +130,11 @@ impl Ssh {
 
     pub(super) async fn write(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
         self.run(WRITE, path, bytes.len() as u64, bytes).await.map(drop)
+    }
+
+    pub(super) async fn repository_files(&self, name: &str) -> Vec<String> {
+        let listing = self.run(FIND_UPWARDS, &self.resolve(name), 0, &[]).await.unwrap_or_default();
+        files::decode(&listing).lines().map(str::to_owned).collect()
     }
 
     async fn run(&self, script: &str, path: &str, size: u64, input: &[u8]) -> io::Result<Vec<u8>> {

@@ -238,14 +238,17 @@ impl Jobs {
         self.select(Job::has_news).iter().for_each(|job| job.hush());
     }
 
+    pub fn stop_all(&self) {
+        self.select(Job::is_running).iter().for_each(|job| job.stop(Cause::Shutdown));
+    }
+
     /// Stops everything, and names the background jobs that were running.
     pub async fn dispose(&self) -> Vec<String> {
-        self.look_again().await;
+        self.stop_all();
         let all = self.all.lock().take().unwrap_or_default();
-        let stopped = all.iter().filter(|job| job.is_listed() && job.is_running());
+        let stopped = all.iter().filter(|job| job.is_listed() && job.cause() == Some(Cause::Shutdown));
         let stopped =
             stopped.map(|job| format!("{} ({})", job.id, first_line(&job.label.command, 60))).collect();
-        all.iter().for_each(|job| job.stop(Cause::Shutdown));
         for job in all {
             job.ended().await;
         }

@@ -32,14 +32,10 @@ impl Scratch {
         self.created.call_once(|| drop(files::create_folder(&self.path)));
         &self.spawner
     }
-
-    pub fn remove(&self) {
-        let _ = std::fs::remove_dir_all(&self.path);
-    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.remove();
+        let _ = std::fs::remove_dir_all(&self.path);
     }
 }

@@ -28,9 +28,12 @@ impl Secrets {
         self.masks.iter().fold(text.into(), hide).into_owned()
     }
 
-    /// The first mask that `text` contains.
-    pub fn mask_in(&self, text: &str) -> Option<&str> {
-        self.masks.iter().map(|(_, mask)| mask.as_str()).find(|mask| text.contains(mask))
+    pub fn masks(&self) -> impl Iterator<Item = &str> {
+        self.masks.iter().map(|(_, mask)| mask.as_str())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.masks.is_empty()
     }
 
     /// Masks one piece of a stream. An ending that may be the start of a key waits in `held` for the next piece.

@@ -12,6 +12,8 @@ pub enum Topic {
     Jobs,
     Permissions,
     Confirm,
+    /// A front end's own history of input. Its choices are text, not commands.
+    Drafts,
 }
 
 /// Every choice is a slash command, so a picker can do nothing that typing cannot.

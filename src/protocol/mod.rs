@@ -113,6 +113,10 @@ pub enum Event {
     Copy {
         what: Copyable,
     },
+    /// The answer to `/help`. Front ends add their keys.
+    Help {
+        text: String,
+    },
     /// Another conversation has begun; if it has a past, that is replayed next.
     Conversation {
         id: String,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use stream::{Input, Output};
 pub use tree::Tree;
 use watchdog::Watchdog;
-pub use watchdog::run_watchdog;
+pub use watchdog::run_internal_role;
 
 use super::{Invocation, Io, Process, SpawnError};
 

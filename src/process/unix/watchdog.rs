@@ -8,7 +8,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -16,6 +16,8 @@ use rustix::process::{Pid, Signal};
 
 use super::session;
 use crate::process::GRACE;
+
+const FLAG: &str = "--internal-watchdog";
 
 pub struct Watchdog {
     peri: PathBuf,
@@ -88,7 +90,7 @@ impl Watchdog {
     fn start(&self, sessions: &HashSet<Pid>) -> io::Result<Running> {
         let (reader, pipe) = io::pipe()?;
         let mut command = Command::new(&self.peri);
-        command.arg0("peri").arg("--watchdog").arg(&self.scratch).env_clear().current_dir("/");
+        command.arg0("peri").arg(FLAG).arg(&self.scratch).env_clear().current_dir("/");
         // In a group of its own, it is spared a signal to peri's.
         command.process_group(0).stdin(reader.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
         let child = command
@@ -110,8 +112,15 @@ impl Drop for Watchdog {
     }
 }
 
-/// The watchdog process itself.
-pub fn run_watchdog(scratch: &Path) {
+/// Acts as the watchdog, if that is what this process was started as.
+pub fn run_internal_role() -> Option<ExitCode> {
+    let mut args = std::env::args_os().skip(1);
+    let scratch = args.next().filter(|flag| flag == FLAG).and(args.next())?;
+    watch(scratch.as_ref());
+    Some(ExitCode::SUCCESS)
+}
+
+fn watch(scratch: &Path) {
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         // SAFETY: ignoring a signal installs no code.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
@@ -136,5 +145,8 @@ pub fn run_watchdog(scratch: &Path) {
             sessions.iter().for_each(|&session| session::signal(session, Signal::KILL));
         }
     }
-    let _ = std::fs::remove_dir_all(scratch);
+    // Whatever it was started with, it removes only a folder of peri's.
+    if scratch.file_name().is_some_and(|name| name.to_string_lossy().starts_with("peri-")) {
+        let _ = std::fs::remove_dir_all(scratch);
+    }
 }
