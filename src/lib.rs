@@ -13,6 +13,7 @@ mod net;
 pub mod output;
 pub mod process;
 pub mod protocol;
+pub mod runtime;
 pub mod settings;
 pub mod shell;
 pub mod tools;

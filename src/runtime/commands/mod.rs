@@ -1,0 +1,241 @@
+//! The slash commands. One table defines them, and feeds help and completion.
+
+mod conversation;
+mod model;
+mod settings;
+mod shell;
+mod task;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub use model::providers_menu;
+pub use settings::untrusted_warning;
+pub use task::jobs_menu;
+
+use super::{State, replay, turn_outcome};
+use crate::agent::Agent;
+use crate::protocol::{Completion, Copyable, Event, Level, Menu, MenuItem, Outcome, Topic};
+use crate::settings::nearest;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Name {
+    Shell,
+    Model,
+    Task,
+    Tty,
+    New,
+    Resume,
+    Compact,
+    Copy,
+    Permissions,
+    Trust,
+    Set,
+    Help,
+    Quit,
+}
+
+pub struct Command {
+    id: Name,
+    pub name: &'static str,
+    pub arguments: &'static str,
+    pub help: &'static str,
+    /// It acts during a turn instead of waiting in the queue.
+    pub at_once: bool,
+}
+
+const fn command(
+    id: Name,
+    name: &'static str,
+    arguments: &'static str,
+    at_once: bool,
+    help: &'static str,
+) -> Command {
+    Command { id, name, arguments, help, at_once }
+}
+
+pub const COMMANDS: &[Command] = &[
+    command(
+        Name::Shell,
+        "shell",
+        "[use WHICH|auto|refresh|wsl NAME]",
+        false,
+        "Choose the shell that commands run in",
+    ),
+    command(Name::Model, "model", "[PROVIDER[/NAME]] [URL]", false, "Choose the model"),
+    command(Name::Task, "task", "[list|end ID|attach ID]", true, "See, end or attach to background jobs"),
+    command(Name::Tty, "tty", "COMMAND", false, "Run a command in a terminal and attach to it"),
+    command(Name::New, "new", "", false, "Start a new conversation"),
+    command(Name::Resume, "resume", "[ID]", false, "Open a saved conversation"),
+    command(Name::Compact, "compact", "", false, "Summarise the conversation to make room"),
+    command(Name::Copy, "copy", "[answer|code|command]", true, "Copy the last answer, code block or command"),
+    command(Name::Permissions, "permissions", "[remove RULE]", false, "List and remove approval rules"),
+    command(Name::Trust, "trust", "", false, "Accept this project's own settings"),
+    command(Name::Set, "set", "[KEY [VALUE]]", false, "Show settings, or change one for this run"),
+    command(Name::Help, "help", "", true, "List commands and keys"),
+    command(Name::Quit, "quit", "[now]", true, "Stop all jobs and exit"),
+];
+
+/// Any failure, as the words to show.
+type Done = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+
+/// The first word in lower case, and the rest.
+fn split(text: &str) -> (String, &str) {
+    let (first, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+    (first.to_lowercase(), rest.trim())
+}
+
+fn parse(line: &str) -> Result<(&'static Command, &str), String> {
+    let (name, arguments) = split(line.strip_prefix('/').unwrap_or(line));
+    let name = match name.as_str() {
+        "exit" => "quit",
+        "" => "help",
+        name => name,
+    };
+    match COMMANDS.iter().find(|command| command.name == name) {
+        Some(command) if command.arguments.is_empty() && !arguments.is_empty() => {
+            Err(format!("/{name} takes no arguments"))
+        }
+        Some(command) => Ok((command, arguments)),
+        None => Err(format!(
+            "unknown command /{name}; did you mean /{}? /help lists them.",
+            nearest(name, COMMANDS.iter().map(|command| command.name))
+        )),
+    }
+}
+
+fn usage(id: Name) -> Done {
+    let usages = COMMANDS
+        .iter()
+        .filter(|command| command.id == id)
+        .map(|command| format!("usage: /{} {}", command.name, command.arguments));
+    Err(usages.collect::<String>().into())
+}
+
+pub fn acts_at_once(line: &str) -> bool {
+    parse(line).is_ok_and(|(command, _)| command.at_once)
+}
+
+/// Whether all that the command does is fill a menu, which can be slow.
+pub fn only_browses(line: &str) -> bool {
+    match parse(line) {
+        Ok((Command { id: Name::Shell, .. }, arguments)) => {
+            ["", "refresh", "wsl"].contains(&split(arguments).0.as_str())
+        }
+        Ok((Command { id: Name::Model, .. }, arguments)) => model::Choice::parse(arguments).name.is_none(),
+        _ => false,
+    }
+}
+
+pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &CancellationToken) -> Outcome {
+    let (command, arguments) = match parse(line) {
+        Ok(parsed) => parsed,
+        Err(error) => return state.outcome(Err(error)),
+    };
+    let result = match command.id {
+        Name::New => {
+            replay::begin(state, agent);
+            Ok(())
+        }
+        Name::Resume => conversation::resume(state, agent, arguments).await,
+        Name::Compact => return turn_outcome(state, conversation::compact(state, agent, cancel).await),
+        _ => cancel.run_until_cancelled(run_without_agent(state, command, arguments)).await.unwrap_or(Ok(())),
+    };
+    state.outcome(result)
+}
+
+pub async fn run_at_once(state: Arc<State>, line: String) {
+    if let Ok((command, arguments)) = parse(&line) {
+        state.outcome(run_without_agent(&state, command, arguments).await);
+    }
+}
+
+async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &str) -> Done {
+    match command.id {
+        Name::Shell => return shell::run(state, arguments).await,
+        Name::Model => return model::run(state, arguments).await,
+        Name::Task => return task::run(state, arguments).await,
+        Name::Tty => return task::start_terminal(state, arguments).await,
+        Name::Permissions => return settings::permissions(state, arguments),
+        Name::Trust => return settings::trust(state),
+        Name::Set => return settings::set(state, arguments),
+        Name::Quit => return quit(state, arguments).await,
+        Name::Copy => {
+            let what = match arguments.to_lowercase().as_str() {
+                "" | "answer" => Copyable::Answer,
+                "code" => Copyable::Code,
+                "command" => Copyable::Command,
+                _ => return usage(Name::Copy),
+            };
+            state.events().send(Event::Copy { what });
+        }
+        Name::Help => state.events().send(Event::Help { text: help() }),
+        Name::New | Name::Resume | Name::Compact => {
+            state.say(Level::Warning, format!("/{} has to wait for the turn to end", command.name))
+        }
+    }
+    Ok(())
+}
+
+fn help() -> String {
+    let line = |command: &Command| {
+        format!("{:<41} {}", format!("/{} {}", command.name, command.arguments), command.help)
+    };
+    let lines: Vec<_> = COMMANDS.iter().map(line).collect();
+    format!("{}\n{:<41} Run it yourself in the selected shell", lines.join("\n"), "!COMMAND")
+}
+
+async fn quit(state: &State, arguments: &str) -> Done {
+    state.tools.jobs.look_again().await;
+    let running = state.tools.jobs.running();
+    match arguments.to_lowercase().as_str() {
+        "" if !running.is_empty() && state.is_attended() => {
+            let title = format!("Quit? This stops:\n{}", crate::jobs::lines(&running));
+            let stay = MenuItem { choose: None, ..MenuItem::new("stay", ["Keep working"], String::new()) };
+            let items = vec![stay, MenuItem::new("quit", ["Stop the jobs and quit"], "/quit now".into())];
+            state.events().send(Event::Menu(Menu::new(
+                Topic::Confirm,
+                title,
+                "Type /quit now to stop them and quit.",
+                items,
+            )));
+        }
+        "" | "now" => state.quit.cancel(),
+        _ => return usage(Name::Quit),
+    }
+    Ok(())
+}
+
+/// The whole lines that a partly typed command could become.
+pub fn complete(state: &State, line: &str) -> Vec<Completion> {
+    let Some((name, _)) = line.split_once(' ') else {
+        let named =
+            COMMANDS.iter().filter(|command| format!("/{}", command.name).starts_with(&line.to_lowercase()));
+        return named
+            .map(|command| Completion { line: format!("/{}", command.name), help: command.help.into() })
+            .collect();
+    };
+    let Ok((command, _)) = parse(name) else { return Vec::new() };
+    let plain = |words: &[&str]| words.iter().map(|word| ((*word).to_owned(), String::new())).collect();
+    let choices: Vec<(String, String)> = match command.id {
+        Name::Shell => shell::choices(state),
+        Name::Model => model::choices(state, line),
+        Name::Task => task::choices(state),
+        Name::Set => {
+            crate::settings::KEYS.iter().map(|key| (key.name.to_owned(), key.help.replace('`', ""))).collect()
+        }
+        Name::Copy => plain(&["answer", "code", "command"]),
+        Name::Permissions => state
+            .settings()
+            .saved_rules()
+            .iter()
+            .map(|rule| (format!("remove {rule}"), String::new()))
+            .collect(),
+        _ => Vec::new(),
+    };
+    let choices = choices
+        .into_iter()
+        .map(|(arguments, help)| Completion { line: format!("/{} {arguments}", command.name), help });
+    choices.filter(|choice| choice.line.to_lowercase().starts_with(&line.to_lowercase())).take(200).collect()
+}

@@ -1,0 +1,84 @@
+//! `/set`, `/permissions` and `/trust`.
+
+use super::{Done, Name, split, usage};
+use crate::output::revealed;
+use crate::protocol::{Event, Level, Menu, MenuItem, Topic};
+use crate::runtime::State;
+use crate::settings::nearest;
+use crate::shell::unquote;
+
+pub fn set(state: &State, arguments: &str) -> Done {
+    let settings = state.settings();
+    let name = match arguments.split_once(|c: char| c == '=' || c.is_whitespace()) {
+        Some((key, value)) => settings.set(key, value.trim().trim_start_matches('=').trim())?,
+        None => arguments.to_lowercase(),
+    };
+    let rows = settings.describe();
+    let wanted = rows.iter().filter(|[key, ..]| name.is_empty() || *key == name);
+    let lines: Vec<_> = wanted.map(|[key, value, source]| format!("{key} = {value}  ({source})")).collect();
+    if lines.is_empty() {
+        return Err(format!(
+            "unknown setting `{name}`; did you mean `{}`?",
+            nearest(&name, rows.iter().map(|[key, ..]| key.as_str()))
+        )
+        .into());
+    }
+    state.say(Level::Info, lines.join("\n"));
+    Ok(())
+}
+
+pub fn permissions(state: &State, arguments: &str) -> Done {
+    match split(arguments) {
+        (verb, "") if verb.is_empty() => state.events().send(Event::Menu(rules_menu(state))),
+        (verb, rule) if verb == "remove" && !rule.is_empty() => {
+            let saved = state.settings().saved_rules();
+            let Some(rule) = saved.iter().find(|saved| *saved == rule || *saved == unquote(rule)) else {
+                return Err(format!("`{rule}` is not a saved answer. A rule from a settings file is removed by editing that file.").into());
+            };
+            state.settings().remove_rule(rule)?;
+            state.say(Level::Info, format!("`{rule}` needs approval again."));
+            state.events().send(Event::MenuUpdate(rules_menu(state)));
+        }
+        _ => return usage(Name::Permissions),
+    }
+    Ok(())
+}
+
+fn rules_menu(state: &State) -> Menu {
+    let saved = state.settings().saved_rules();
+    let item = |(list, rule, source): (&str, String, &str)| MenuItem {
+        remove: (list == "allow" && saved.contains(&rule)).then(|| format!("/permissions remove {rule}")),
+        columns: vec![list.into(), rule.clone(), source.into()],
+        id: rule,
+        ..MenuItem::default()
+    };
+    let items: Vec<_> = state.settings().rules().into_iter().map(item).collect();
+    let hint = if items.is_empty() {
+        "There are no rules. Answering \"always\" to a question adds one."
+    } else {
+        "/permissions remove RULE removes a saved answer."
+    };
+    Menu::new(Topic::Permissions, "Approval rules", hint, items)
+}
+
+/// Shown at the start, so that `/trust` accepts only what has been seen.
+pub fn untrusted_warning(state: &State) -> Option<String> {
+    let (path, settings) = state.settings().untrusted()?;
+    Some(format!(
+        "{} has settings that are ignored until you accept them with /trust:\n{}",
+        path.display(),
+        revealed(settings.trim())
+    ))
+}
+
+pub fn trust(state: &State) -> Done {
+    let Some((_, settings)) = state.settings().untrusted() else {
+        return Err("this project has no settings that wait for your acceptance".into());
+    };
+    state.settings().trust()?;
+    state.say(
+        Level::Info,
+        format!("Accepted for this project, until they change:\n{}", revealed(settings.trim())),
+    );
+    Ok(())
+}

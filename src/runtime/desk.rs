@@ -1,0 +1,224 @@
+//! Takes in ops at all times: acts on those that cannot wait, and queues the rest.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{State, commands};
+use crate::protocol::{Event, Op, Outcome, Status, Usage};
+
+/// One piece of work.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Input {
+    Message(String),
+    Shell(String),
+    Slash(String),
+    /// The model has a job's end to hear of.
+    JobEnded,
+}
+
+impl Input {
+    fn of_line(line: String) -> Self {
+        let first_word = line.split_whitespace().next().unwrap_or_default();
+        match (line.strip_prefix('!'), line.strip_prefix('/')) {
+            (Some(command), _) => Self::Shell(command.trim_start().to_owned()),
+            // A message may well start with a path.
+            (_, Some(_)) if first_word[1..].chars().all(char::is_alphanumeric) => Self::Slash(line),
+            _ => Self::Message(line),
+        }
+    }
+
+    fn into_line(self) -> String {
+        match self {
+            Self::Shell(command) => format!("!{command}"),
+            Self::Message(line) | Self::Slash(line) => line,
+            Self::JobEnded => String::new(),
+        }
+    }
+}
+
+pub struct Desk {
+    state: Arc<State>,
+    ops: mpsc::UnboundedReceiver<Op>,
+    queue: VecDeque<Input>,
+    steering: watch::Sender<Vec<String>>,
+    steering_taken: watch::Receiver<Vec<String>>,
+    jobs_changed: watch::Receiver<()>,
+    usage_changed: watch::Receiver<Usage>,
+    /// Cancels the work in hand.
+    working: Option<CancellationToken>,
+    /// How the last work ended, until `Event::Idle` has said so.
+    outcome: Option<Outcome>,
+    shown_status: Option<Status>,
+    shown_queue: Vec<String>,
+}
+
+impl Desk {
+    pub fn new(
+        state: Arc<State>,
+        ops: mpsc::UnboundedReceiver<Op>,
+        steering: watch::Sender<Vec<String>>,
+    ) -> Self {
+        let (jobs_changed, usage_changed, steering_taken) =
+            (state.tools.jobs.changes(), state.usage.subscribe(), steering.subscribe());
+        let mut desk = Self {
+            state,
+            ops,
+            queue: VecDeque::new(),
+            steering,
+            steering_taken,
+            jobs_changed,
+            usage_changed,
+            working: None,
+            outcome: None,
+            shown_status: None,
+            shown_queue: Vec::new(),
+        };
+        desk.show_changes();
+        desk
+    }
+
+    /// `None` when it is time to shut down.
+    pub async fn next_input(&mut self) -> Option<Input> {
+        while !self.state.quit.is_cancelled() {
+            let input = self
+                .queue
+                .pop_front()
+                .or_else(|| self.state.tools.jobs.should_wake_model().then_some(Input::JobEnded));
+            self.show_changes();
+            match (input, self.outcome.take()) {
+                (Some(input), outcome) => {
+                    if outcome.is_none() {
+                        self.state.events().send(Event::Busy);
+                    }
+                    return Some(input);
+                }
+                (None, Some(outcome)) => self.state.events().send(Event::Idle { outcome }),
+                (None, None) => self.listen().await,
+            }
+        }
+        None
+    }
+
+    /// Runs `work` while still taking ops. Work that `yields` only fills a menu, and is cancelled by the next input.
+    pub async fn attend(
+        &mut self,
+        work: impl Future<Output = Outcome>,
+        cancel: &CancellationToken,
+        yields: bool,
+    ) -> Outcome {
+        let mut work = pin!(work);
+        self.working = Some(cancel.clone());
+        loop {
+            tokio::select! {
+                biased;
+                outcome = &mut work => return outcome,
+                () = self.listen() => self.show_changes(),
+            }
+            if yields && !self.queue.is_empty() {
+                cancel.cancel();
+            }
+        }
+    }
+
+    pub fn finished(&mut self, outcome: Outcome) {
+        (self.working, self.outcome) = (None, Some(outcome));
+        // The turn ended before it could be steered.
+        for text in self.steering.send_replace(Vec::new()).into_iter().rev() {
+            self.queue.push_front(Input::Message(text));
+        }
+    }
+
+    async fn listen(&mut self) {
+        let quitting = self.state.quit.is_cancelled();
+        tokio::select! {
+            biased;
+            op = self.ops.recv(), if !quitting => self.take(op.unwrap_or(Op::Shutdown)),
+            () = self.state.quit.cancelled(), if !quitting => self.state.tools.jobs.stop_all(),
+            _ = self.jobs_changed.changed() => self.state.events().send(Event::MenuUpdate(commands::jobs_menu(&self.state))),
+            _ = self.usage_changed.changed() => {}
+            _ = self.steering_taken.changed() => {}
+        }
+    }
+
+    fn take(&mut self, op: Op) {
+        let state = self.state.clone();
+        match op {
+            Op::Submit(line) | Op::Prompt(line) | Op::Steer(line) if line.trim().is_empty() => {
+                self.outcome = self.outcome.or(self.working.is_none().then_some(Outcome::Done));
+            }
+            Op::Prompt(text) => self.queue.push_back(Input::Message(text)),
+            Op::Submit(line) => self.accept(Input::of_line(line)),
+            Op::Steer(line) => match Input::of_line(line) {
+                Input::Message(text) if self.working.is_some() => {
+                    self.steering.send_modify(|waiting| waiting.push(text))
+                }
+                input => self.accept(input),
+            },
+            Op::TakeBack => {
+                let mut line = self.queue.pop_back().map(Input::into_line);
+                self.steering.send_modify(|waiting| line = line.take().or_else(|| waiting.pop()));
+                line.into_iter().for_each(|text| state.events().send(Event::Draft { text }));
+            }
+            Op::Interrupt => {
+                self.working.iter().for_each(CancellationToken::cancel);
+                let lines = self.waiting_lines();
+                self.queue.clear();
+                self.steering.send_replace(Vec::new());
+                if !lines.is_empty() {
+                    state.events().send(Event::Draft { text: lines.join("\n") });
+                    self.outcome = self.outcome.or(self.working.is_none().then_some(Outcome::Interrupted));
+                }
+            }
+            Op::Background => state.tools.jobs.move_foreground_to_background(),
+            Op::Answer { question, answer } => state.tools.services.asker.answer(question, answer),
+            Op::Watch(id) => state.viewer.watch(id.and_then(|id| state.tools.jobs.find(&id).ok())),
+            Op::Keys(bytes) => state.viewer.type_keys(bytes),
+            Op::Resize(size) => state.viewer.resize(size),
+            Op::Detach => state.viewer.detach(),
+            Op::Complete(line) => {
+                state.events().send(Event::Completions { choices: commands::complete(&state, &line), line })
+            }
+            Op::Shutdown => {
+                state.quit.cancel();
+                // Jobs get their grace at the same time as the foreground command, not after it.
+                state.tools.jobs.stop_all();
+            }
+        }
+    }
+
+    fn accept(&mut self, input: Input) {
+        match input {
+            Input::Slash(line) if self.working.is_some() && commands::acts_at_once(&line) => {
+                tokio::spawn(commands::run_at_once(self.state.clone(), line));
+            }
+            input => self.queue.push_back(input),
+        }
+    }
+
+    fn waiting_lines(&self) -> Vec<String> {
+        self.steering
+            .borrow()
+            .iter()
+            .cloned()
+            .chain(self.queue.iter().cloned().map(Input::into_line))
+            .collect()
+    }
+
+    fn show_changes(&mut self) {
+        let status = self.state.status();
+        if self.shown_status.as_ref() != Some(&status) {
+            self.state.events().send(Event::Status(self.shown_status.insert(status).clone()));
+        }
+        let lines = self.waiting_lines();
+        if lines != self.shown_queue {
+            self.state.events().send(Event::Queue {
+                lines: lines.iter().map(|line| self.state.tools.services.secrets.mask(line)).collect(),
+            });
+            self.shown_queue = lines;
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Builds a runtime and sets it going.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::desk::Desk;
+use super::viewer::Viewer;
+use super::{Handle, Ops, State, commands, replay};
+use crate::agent::{Agent, Children};
+use crate::backend::{Backend, BackendError, Local, Ssh, SshError};
+use crate::history::{History, HistoryError};
+use crate::jobs::{Jobs, Scratch};
+use crate::model::{self, Models};
+use crate::output::Secrets;
+use crate::protocol::{Level, event_channel};
+use crate::settings::{Places, SettingsError, SettingsStore};
+use crate::shell::Host;
+use crate::tools::{Asker, Role, Services, Toolbox};
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// This program, which is started again as the watchdog.
+    pub peri: PathBuf,
+    pub folder: PathBuf,
+    pub remote: Option<String>,
+    pub shell: Option<String>,
+    /// Settings from flags, as keys and typed values.
+    pub overrides: Vec<(String, String)>,
+    pub resume: Resume,
+    /// Whether somebody can answer questions.
+    pub attended: bool,
+    /// Peri exits when the first turn ends.
+    pub one_turn: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum Resume {
+    #[default]
+    No,
+    Latest,
+    Id(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot work in {}: {source}", .path.display())]
+    Folder { path: PathBuf, source: std::io::Error },
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    Backend(#[from] BackendError),
+    #[error(transparent)]
+    Ssh(#[from] SshError),
+    #[error(transparent)]
+    History(#[from] HistoryError),
+}
+
+pub async fn start(options: Options) -> Result<Handle, StartError> {
+    let (host, places) = (Arc::new(Host::current()), Places::of_user()?);
+    let keys = model::key_variables(&host);
+    let key_variables: Vec<_> = keys.iter().map(|(name, _)| name.clone()).collect();
+    let folder = workspace(&options.folder)
+        .map_err(|source| StartError::Folder { path: options.folder.clone(), source })?;
+    let scratch = Arc::new(Scratch::new(options.peri));
+    let backend = match &options.remote {
+        Some(target) => {
+            Backend::Remote(Arc::new(Ssh::connect(target, scratch.path(), key_variables.clone()).await?))
+        }
+        None => Backend::Local(Box::new(Local::new(host.clone(), folder.clone()))),
+    };
+    let settings =
+        Arc::new(SettingsStore::load(&places, folder.as_ref(), &backend.project_name(), &options.overrides)?);
+    if let Some(which) = &options.shell {
+        backend.local()?.select(which).await?;
+    }
+    let history = History::new(places.conversations(), backend.project_name());
+    let opened = match &options.resume {
+        Resume::No => None,
+        Resume::Latest => Some(history.open_latest()?),
+        Resume::Id(id) => Some(history.open(id)?),
+    };
+
+    let (events, receiver) = event_channel();
+    let (models, usage) = (Arc::new(Models::new(host.clone(), settings.clone())), watch::Sender::default());
+    let jobs = Jobs::new(scratch, settings.clone(), events.clone());
+    let services = Arc::new(Services {
+        host,
+        places,
+        settings,
+        events,
+        secrets: Arc::new(Secrets::new(keys)),
+        key_variables,
+        asker: Asker::new(options.attended),
+        calls_made: Default::default(),
+        children_running: Default::default(),
+    });
+    let role = Role::Main {
+        delegate: Arc::new(Children { models: models.clone(), usage: usage.clone() }),
+        outlives_turn: !options.one_turn,
+    };
+    let tools = Arc::new(Toolbox::new(services.clone(), backend, jobs, role));
+    let steering = watch::Sender::default();
+    let mut agent = Agent::new(tools.clone(), models.clone(), usage.clone(), steering.clone());
+    let state = Arc::new(State {
+        tools,
+        models,
+        history,
+        usage,
+        viewer: Viewer::new(services),
+        quit: Default::default(),
+    });
+
+    match opened {
+        Some(opened) => replay::resume(&state, &mut agent, opened, !options.one_turn),
+        None => replay::begin(&state, &mut agent),
+    }
+    if let Some(warning) = commands::untrusted_warning(&state) {
+        state.say(Level::Warning, warning);
+    }
+    let (ops, op_receiver) = Ops::channel();
+    let desk = Desk::new(state.clone(), op_receiver, steering);
+    tokio::spawn(super::run(state, agent, desk));
+    Ok(Handle { ops, events: receiver })
+}
+
+fn workspace(folder: &std::path::Path) -> std::io::Result<String> {
+    let path = dunce::canonicalize(folder)?;
+    if !path.is_dir() {
+        return Err(std::io::ErrorKind::NotADirectory.into());
+    }
+    path.into_os_string().into_string().map_err(|_| std::io::Error::other("its name is not valid Unicode"))
+}
