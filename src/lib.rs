@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod approval;
 pub mod backend;
+pub mod cli;
 mod files;
 pub mod history;
 pub mod jobs;
@@ -17,6 +18,7 @@ pub mod runtime;
 pub mod settings;
 pub mod shell;
 pub mod tools;
+pub mod tui;
 pub mod wsl;
 
 /// Property tests try the same cases on every run.

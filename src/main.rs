@@ -1,1 +1,5 @@
-fn main() {}
+//! The `peri` binary.
+
+fn main() -> std::process::ExitCode {
+    periwinkle::cli::main()
+}

@@ -1,0 +1,101 @@
+//! The arguments. Help and shell completions come from this one definition.
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::runtime::{Options, Resume};
+
+/// A terminal agent that runs commands in the shell you choose.
+#[derive(Parser)]
+#[command(name = "peri", version, disable_help_subcommand = true)]
+pub struct Args {
+    #[command(subcommand)]
+    pub mode: Option<Mode>,
+
+    /// The first message. Piped stdin is added to it, and peri then exits after one turn
+    pub prompt: Vec<String>,
+
+    /// Use the line interface, which also takes a script of lines on stdin
+    #[arg(long)]
+    pub plain: bool,
+
+    /// The model, such as ollama/qwen3. compat/NAME is any Chat Completions server at --base-url
+    #[arg(long, global = true, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+
+    /// The model's server
+    #[arg(long, global = true, value_name = "URL")]
+    base_url: Option<String>,
+
+    /// The shell for this launch: an ID, a path, a name, or wsl:DISTRIBUTION/NAME
+    #[arg(long, global = true, value_name = "WHICH")]
+    shell: Option<String>,
+
+    /// What runs without a question: reads, reads and edits, or everything
+    #[arg(long, global = true, value_name = "MODE", value_parser = ["ask", "edits", "all"], ignore_case = true)]
+    approve: Option<String>,
+
+    /// Change a setting for this launch
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+
+    /// Carry on with this folder's latest conversation
+    #[arg(long = "continue", global = true, conflicts_with = "resume")]
+    latest: bool,
+
+    /// Carry on with a saved conversation
+    #[arg(long, global = true, value_name = "ID")]
+    resume: Option<String>,
+
+    /// Work on another host, through ssh
+    #[arg(long, global = true, value_name = "[USER@]HOST[:DIR]")]
+    remote: Option<String>,
+
+    /// Work in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    folder: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Mode {
+    /// Run one turn and exit: the answer on stdout, progress on stderr
+    Exec {
+        /// Print every event as a line of JSON instead
+        #[arg(long)]
+        json: bool,
+        /// Piped stdin is added to it
+        prompt: Vec<String>,
+    },
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.trim().to_owned(), value.to_owned()))
+        .ok_or("write KEY=VALUE")
+}
+
+impl Args {
+    pub fn options(&self) -> io::Result<Options> {
+        let flags = [("model", &self.model), ("base-url", &self.base_url), ("approve", &self.approve)];
+        let flags = flags.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.clone()?)));
+        // This link holds even when the program's file has been replaced by an upgrade.
+        let own_link =
+            Some(PathBuf::from("/proc/self/exe")).filter(|link| cfg!(target_os = "linux") && link.exists());
+        Ok(Options {
+            peri: own_link.map_or_else(std::env::current_exe, Ok)?,
+            folder: self.folder.clone().unwrap_or(".".into()),
+            remote: self.remote.clone(),
+            shell: self.shell.clone(),
+            overrides: self.set.iter().cloned().chain(flags).collect(),
+            resume: self
+                .resume
+                .clone()
+                .map_or(if self.latest { Resume::Latest } else { Resume::No }, Resume::Id),
+            ..Options::default()
+        })
+    }
+}

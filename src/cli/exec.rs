@@ -1,0 +1,60 @@
+//! `peri exec`: one turn, for scripts.
+
+use std::io;
+use std::process::ExitCode;
+
+use super::printer::{Printer, flush};
+use crate::protocol::{Event, Op, Outcome};
+use crate::runtime::Handle;
+
+pub async fn run(Handle { ops, mut events }: Handle, prompt: String, json: bool) -> io::Result<ExitCode> {
+    ops.send(Op::Prompt(prompt));
+    let (mut out, mut progress) = (Printer::default(), Printer::default());
+    // Only the last reply is the answer. Words before a call are progress.
+    let (mut reply, mut reply_is_whole, mut ending) = (String::new(), false, Outcome::Failed);
+    while let Some(event) = events.next().await {
+        match &event {
+            Event::Idle { outcome } => {
+                ending = *outcome;
+                out.line(&std::mem::take(&mut reply));
+                ops.send(Op::Shutdown);
+            }
+            _ if json => {}
+            Event::Text { text } => {
+                if std::mem::take(&mut reply_is_whole) {
+                    progress.line(&std::mem::take(&mut reply));
+                }
+                reply += text;
+            }
+            Event::ReplyEnd => reply_is_whole = true,
+            Event::ReplyDropped => reply.clear(),
+            Event::CallStart(call) if call.agent.is_none() => {
+                progress.line(&std::mem::take(&mut reply));
+                progress.progress(&event);
+            }
+            _ => progress.progress(&event),
+        }
+        if json {
+            out.text += &json_line(&event)?;
+        }
+        let is_last = matches!(event, Event::Exited { .. });
+        if is_last || events.is_empty() {
+            // Progress that nobody reads is no reason to stop.
+            let _ = flush(&mut progress.text, tokio::io::stderr()).await;
+            flush(&mut out.text, tokio::io::stdout()).await?;
+        }
+        if is_last {
+            break;
+        }
+    }
+    Ok(if ending == Outcome::Done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// JSON allows DEL and the C1 controls unescaped, but a terminal would act on them.
+fn json_line(event: &Event) -> io::Result<String> {
+    let mut line = serde_json::to_string(event)?;
+    while let Some(control) = line.chars().find(|c| c.is_control()) {
+        line = line.replace(control, &format!("\\u{:04x}", control as u32));
+    }
+    Ok(line + "\n")
+}

@@ -1,0 +1,135 @@
+//! The command line, and the two front ends that print lines: `exec` and `--plain`.
+
+mod args;
+mod exec;
+mod plain;
+mod printer;
+mod signals;
+
+use std::error::Error;
+use std::io::{self, IsTerminal, Read};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Args, Mode};
+use self::signals::{OnInterrupt, Signals};
+use crate::output::{Secrets, printable};
+use crate::runtime::{self, Options};
+use crate::settings::Places;
+use crate::shell::Host;
+use crate::{files, model, tui};
+
+/// More piped input than this is refused: no model could read it.
+const LARGEST_STDIN: u64 = 16 << 20;
+
+type Failure = Box<dyn Error>;
+
+pub fn main() -> ExitCode {
+    if let Some(code) = crate::process::run_internal_role() {
+        return code;
+    }
+    let args = Args::parse();
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        tui::terminal::restore();
+        report(panic);
+        // Whichever task it was, nothing can be trusted now. The watchdog ends the commands.
+        std::process::exit(101);
+    }));
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(
+            |tokio| {
+                let result = tokio.block_on(run(args));
+                // A thread may still be waiting to read stdin.
+                tokio.shutdown_background();
+                result
+            },
+        );
+    result.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        _ => {
+            let _ = io::Write::write_all(
+                &mut io::stderr(),
+                format!("peri: {}\n", printable(&error.to_string())).as_bytes(),
+            );
+            ExitCode::FAILURE
+        }
+    })
+}
+
+async fn run(args: Args) -> Result<ExitCode, Failure> {
+    let options = args.options()?;
+    let is_terminal = io::stdin().is_terminal();
+    match args.mode {
+        Some(Mode::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "peri", &mut script);
+            io::Write::write_all(&mut io::stdout(), &script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Some(Mode::Exec { json, prompt }) => one_turn(options, prompt, json).await,
+        None if args.plain => {
+            let handle = runtime::start(Options { attended: is_terminal, ..options }).await?;
+            let on_interrupt = if is_terminal { OnInterrupt::Interrupt } else { OnInterrupt::Exit };
+            Signals::new(on_interrupt)?
+                .guard(handle.ops.clone(), plain::run(handle, is_terminal, join(args.prompt)))
+                .await
+        }
+        None if !is_terminal || !io::stdout().is_terminal() => one_turn(options, args.prompt, false).await,
+        None => {
+            let setup = tui_setup(&options)?;
+            let handle = runtime::start(Options { attended: true, ..options }).await?;
+            let ops = handle.ops.clone();
+            let interface =
+                async { tui::run(handle, setup, join(args.prompt)).await.map(|()| ExitCode::SUCCESS) };
+            Signals::new(OnInterrupt::Interrupt)?.guard(ops, interface).await
+        }
+    }
+}
+
+fn join(words: Vec<String>) -> Option<String> {
+    Some(words.join(" ")).filter(|prompt| !prompt.trim().is_empty())
+}
+
+async fn one_turn(options: Options, words: Vec<String>, json: bool) -> Result<ExitCode, Failure> {
+    model::warm_up();
+    let mut piped = Vec::new();
+    if !io::stdin().is_terminal()
+        && io::stdin().take(LARGEST_STDIN + 1).read_to_end(&mut piped)? as u64 > LARGEST_STDIN
+    {
+        return Err(format!("stdin was not used: {}", files::too_large(LARGEST_STDIN)).into());
+    }
+    let parts: Vec<_> = join(words).into_iter().chain(join(vec![files::decode(&piped)])).collect();
+    if parts.is_empty() {
+        return Err(
+            "there is no prompt. Give one as an argument or on stdin, or run peri in a terminal.".into()
+        );
+    }
+    let handle = runtime::start(Options { one_turn: true, ..options }).await?;
+    Signals::new(OnInterrupt::Exit)?
+        .guard(handle.ops.clone(), exec::run(handle, parts.join("\n\n"), json))
+        .await
+}
+
+fn tui_setup(options: &Options) -> Result<tui::Setup, Failure> {
+    let host = Host::current();
+    let mut resume = vec!["peri".to_owned()];
+    resume.extend(
+        (options.folder.as_os_str() != ".")
+            .then(|| ["-C".into(), options.folder.display().to_string()])
+            .into_iter()
+            .flatten(),
+    );
+    resume.extend(options.remote.iter().flat_map(|target| ["--remote".into(), target.clone()]));
+    let model = options.overrides.iter().filter(|(key, _)| key == "model" || key == "base-url");
+    resume.extend(model.flat_map(|(key, value)| [format!("--{key}"), value.clone()]));
+    Ok(tui::Setup {
+        history_file: Places::of_user()?.input_history(),
+        workspace: options.remote.is_none().then(|| options.folder.clone()),
+        home: std::env::home_dir().unwrap_or_default().display().to_string(),
+        no_color: host.variable("NO_COLOR").is_some(),
+        secrets: Secrets::new(model::key_variables(&host)),
+        resume_command: format!("{} --resume", printable(&shell_words::join(resume))),
+    })
+}

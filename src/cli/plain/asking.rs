@@ -1,0 +1,84 @@
+//! An approval question in the line interface.
+
+use std::time::{Duration, Instant};
+
+use crate::cli::printer::{Printer, heading};
+use crate::output::revealed;
+use crate::protocol::{Action, Answer, Question};
+
+/// A line that ends sooner than this was typed before the question could be read.
+const ARMING: Duration = Duration::from_millis(500);
+
+pub struct Asking {
+    question: Question,
+    shown_at: Option<Instant>,
+    editing: bool,
+}
+
+impl Asking {
+    pub fn new(question: Question) -> Self {
+        Self { question, shown_at: None, editing: false }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.question.id
+    }
+
+    pub fn show(&mut self, printer: &mut Printer) {
+        if self.shown_at.is_some() {
+            return;
+        }
+        // The terminal holds a half-typed line, where it would become the start of the answer.
+        #[cfg(unix)]
+        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        self.shown_at = Some(Instant::now());
+        printer.line(&format!("Approval needed\n{}", revealed(&heading(&self.question.call))));
+        match &self.question.call.action {
+            Action::Command { folder, .. } => printer.line(&format!("in {}", revealed(folder))),
+            Action::Edit { diff, .. } => printer.line(&revealed(diff)),
+            _ => {}
+        }
+        self.question.reasons.iter().for_each(|reason| printer.line(&format!("! {}", revealed(reason))));
+        self.prompt(printer);
+    }
+
+    fn is_command(&self) -> bool {
+        matches!(self.question.call.action, Action::Command { .. })
+    }
+
+    fn prompt(&self, printer: &mut Printer) {
+        let rules = revealed(&self.question.rules.join("`, `"));
+        let always = if rules.is_empty() { String::new() } else { format!("a = always allow `{rules}`, ") };
+        printer.end_line();
+        printer.write(&format!(
+            "y = yes, {always}{}n [NOTE] = no: ",
+            if self.is_command() { "e = edit, " } else { "" }
+        ));
+    }
+
+    /// `None` if the line is not for this question, and `Some(None)` if it is but there is no answer yet.
+    pub fn take(&mut self, line: &str, printer: &mut Printer) -> Option<Option<Answer>> {
+        let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        let is_armed = self.shown_at.is_some_and(|shown| shown.elapsed() >= ARMING);
+        let answer = match (word.to_lowercase().as_str(), rest) {
+            _ if std::mem::take(&mut self.editing) && !word.is_empty() => Answer::Edited(line.to_owned()),
+            ("y" | "yes", "") if is_armed => Answer::Once,
+            ("a" | "always", "") if is_armed && !self.question.rules.is_empty() => Answer::Always,
+            ("n" | "no", note) if is_armed => {
+                Answer::No { note: Some(note.to_owned()).filter(|note| !note.is_empty()) }
+            }
+            ("e" | "edit", "") if is_armed && self.is_command() => {
+                self.editing = true;
+                printer.write("Run instead: ");
+                return Some(None);
+            }
+            (word, rest) => {
+                self.prompt(printer);
+                // Anything that is not an attempt at an answer is the user's next message.
+                return (rest.is_empty() && ["", "y", "yes", "a", "e", "n", "no"].contains(&word))
+                    .then_some(None);
+            }
+        };
+        Some(Some(answer))
+    }
+}

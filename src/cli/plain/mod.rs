@@ -1,0 +1,203 @@
+//! `peri --plain`: the line interface, for a person at a terminal or a script on stdin.
+
+mod asking;
+mod lines;
+
+use std::collections::VecDeque;
+use std::io;
+use std::process::ExitCode;
+
+use crossterm::terminal;
+
+use self::asking::Asking;
+use self::lines::Lines;
+use super::printer::{Printer, flush};
+use crate::protocol::{Event, Op, Outcome};
+use crate::runtime::{Handle, Ops};
+use crate::tui::attach::{self, Attached, DETACH};
+
+struct Plain {
+    ops: Ops,
+    printer: Printer,
+    is_terminal: bool,
+    busy: bool,
+    /// The user's own lines are on the screen already, unless they come from a script or the past.
+    typed_something: bool,
+    queued: usize,
+    questions: VecDeque<Asking>,
+    attached: Option<Attached>,
+    failed: bool,
+}
+
+pub async fn run(
+    Handle { ops, mut events }: Handle,
+    is_terminal: bool,
+    prompt: Option<String>,
+) -> io::Result<ExitCode> {
+    let mut plain = Plain {
+        ops,
+        printer: Printer::default(),
+        is_terminal,
+        busy: prompt.is_some(),
+        typed_something: false,
+        queued: 0,
+        questions: VecDeque::new(),
+        attached: None,
+        failed: false,
+    };
+    let (mut lines, mut greeted) = (Lines::from_stdin(), !is_terminal);
+    prompt.into_iter().for_each(|text| plain.ops.send(Op::Prompt(text)));
+    plain.send_size();
+    let mut resized = resizes()?;
+    loop {
+        // A script's next line waits for the one before. A person's is queued by the runtime.
+        let wants_input = !lines.has_ended() && (is_terminal || !plain.busy);
+        tokio::select! {
+            biased;
+            event = events.next() => match event {
+                Some(Event::Status(status)) if !std::mem::replace(&mut greeted, true) => {
+                    let model = status.model.unwrap_or("no model yet (see /model)".into());
+                    plain.printer.line(&format!("Periwinkle · {model} · {} · /help lists the commands", status.shell));
+                    plain.prompt();
+                }
+                Some(Event::Exited { .. }) | None => break,
+                Some(event) => plain.event(event)?,
+            },
+            _ = resized.recv() => plain.send_size(),
+            input = lines.next(plain.attached.is_some()), if wants_input => match input? {
+                Some(bytes) if plain.attached.is_some() => plain.keys(bytes),
+                Some(bytes) => plain.line(crate::files::decode(&bytes).trim_end_matches('\n')),
+                None => plain.ops.send(Op::Shutdown),
+            },
+        }
+        if events.is_empty() {
+            flush(&mut plain.printer.text, tokio::io::stdout()).await?;
+        }
+    }
+    plain.printer.end_line();
+    flush(&mut plain.printer.text, tokio::io::stdout()).await?;
+    Ok(if plain.failed && !is_terminal { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+#[cfg(unix)]
+fn resizes() -> io::Result<tokio::signal::unix::Signal> {
+    tokio::signal::unix::signal(tokio::signal::unix::SignalKind::window_change())
+}
+
+/// Windows tells of a resize only among key events, which this interface does not read.
+#[cfg(windows)]
+fn resizes() -> io::Result<tokio::signal::windows::CtrlBreak> {
+    tokio::signal::windows::ctrl_break()
+}
+
+impl Plain {
+    fn send_size(&self) {
+        if self.is_terminal
+            && let Ok(size) = terminal::size()
+        {
+            self.ops.send(Op::Resize(attach::room(size)));
+        }
+    }
+
+    fn prompt(&mut self) {
+        if self.is_terminal && !self.busy && self.attached.is_none() && self.questions.is_empty() {
+            self.printer.end_line();
+            self.printer.write("> ");
+        }
+    }
+
+    fn line(&mut self, line: &str) {
+        if self.is_terminal {
+            self.printer.user_typed();
+            self.typed_something = true;
+        }
+        if let Some(asking) = self.questions.front_mut()
+            && let Some(answer) = asking.take(line, &mut self.printer)
+        {
+            answer.into_iter().for_each(|answer| self.ops.send(Op::Answer { question: asking.id(), answer }));
+        } else {
+            self.busy = true;
+            self.ops.send(Op::Submit(line.to_owned()));
+        }
+    }
+
+    fn keys(&mut self, mut bytes: Vec<u8>) {
+        let detach = bytes.iter().position(|&byte| byte == DETACH);
+        bytes.truncate(detach.unwrap_or(bytes.len()));
+        self.ops.send(Op::Keys(bytes));
+        detach.into_iter().for_each(|_| self.ops.send(Op::Detach));
+    }
+
+    fn event(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Busy => self.busy = true,
+            Event::Idle { outcome } => {
+                (self.busy, self.failed) = (false, self.failed || outcome == Outcome::Failed);
+                self.prompt();
+            }
+            Event::User { text } if !self.typed_something => self.printer.line(&format!("> {text}")),
+            Event::Text { text } => self.printer.write(&text),
+            Event::ReplyEnd | Event::ReplyDropped => self.printer.end_line(),
+            Event::Menu(menu) | Event::MenuUpdate(menu) if menu.loading => {}
+            // These two are kept up to date for an open panel, and there is none here.
+            Event::MenuUpdate(menu)
+                if matches!(
+                    menu.topic,
+                    crate::protocol::Topic::Jobs | crate::protocol::Topic::Permissions
+                ) => {}
+            Event::Menu(menu) | Event::MenuUpdate(menu) => self.printer.line(&menu.to_text()),
+            Event::Queue { lines } => {
+                lines
+                    .iter()
+                    .skip(std::mem::replace(&mut self.queued, lines.len()))
+                    .for_each(|line| self.printer.line(&format!("queued: {line}")));
+            }
+            Event::Draft { text } => self.printer.line(&format!("Not sent:\n{text}")),
+            Event::Copy { .. } => {
+                self.printer.line("/copy works in the full-screen interface. Here, select the text.")
+            }
+            Event::Question(question) => {
+                self.questions.push_back(Asking::new(question));
+                self.questions.front_mut().into_iter().for_each(|asking| asking.show(&mut self.printer));
+            }
+            Event::QuestionClosed { id } => {
+                self.questions.retain(|asking| asking.id() != id);
+                self.questions.front_mut().into_iter().for_each(|asking| asking.show(&mut self.printer));
+            }
+            Event::Attached { id } => {
+                terminal::enable_raw_mode()?;
+                self.printer.text += "\x1b[?1049h";
+                self.attached = Some(Attached { id, ..Attached::default() });
+            }
+            Event::Screen { drawing, application_cursor } => {
+                if let Some(attached) = &mut self.attached {
+                    attached.drawing = drawing;
+                    self.printer.text += &format!(
+                        "\x1b[?1{}{}",
+                        if application_cursor { 'h' } else { 'l' },
+                        attached.frame(terminal::size()?)
+                    );
+                }
+            }
+            Event::Detached => {
+                terminal::disable_raw_mode()?;
+                self.printer.text += "\x1b[?1l\x1b[0m\x1b[?25h\x1b[?1049l";
+                self.attached = None;
+                self.prompt();
+            }
+            event => {
+                self.printer.progress(&event);
+                if matches!(event, Event::Notice { .. }) {
+                    self.prompt();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Plain {
+    fn drop(&mut self) {
+        crate::tui::terminal::restore();
+    }
+}

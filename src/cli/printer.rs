@@ -1,0 +1,96 @@
+//! Events as lines of text. No control character from a command or a model gets through.
+
+use std::time::Duration;
+
+use crate::output::printable;
+use crate::protocol::{Action, Call, CallId, Event, Level, elapsed};
+
+#[derive(Default)]
+pub struct Printer {
+    /// Waits to be written.
+    pub text: String,
+    mid_line: bool,
+    /// The calls whose output has been printed as it came, with the part that could still change.
+    streamed: Vec<(CallId, String)>,
+}
+
+impl Printer {
+    pub fn write(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.text += &printable(text);
+            self.mid_line = !text.ends_with('\n');
+        }
+    }
+
+    pub fn end_line(&mut self) {
+        if self.mid_line {
+            self.write("\n");
+        }
+    }
+
+    pub fn line(&mut self, text: &str) {
+        self.end_line();
+        self.write(text);
+        self.end_line();
+    }
+
+    /// The user's Enter has ended the line.
+    pub fn user_typed(&mut self) {
+        self.mid_line = false;
+    }
+
+    /// Prints calls and notices. The conversation itself is the caller's to print.
+    pub fn progress(&mut self, event: &Event) {
+        match event {
+            Event::CallStart(call) => {
+                self.line(&heading(call));
+                if let Action::Edit { diff, .. } = &call.action {
+                    self.line(&crate::output::bounded(diff));
+                }
+            }
+            Event::CallOutput { id, text, partial } => {
+                self.write(text);
+                self.streamed.retain(|(streamed, _)| streamed != id);
+                self.streamed.push((*id, partial.clone()));
+            }
+            Event::CallEnd(end) => {
+                match self
+                    .streamed
+                    .iter()
+                    .position(|(id, _)| *id == end.id)
+                    .map(|at| self.streamed.remove(at))
+                {
+                    Some((_, partial)) => self.write(&partial),
+                    None => self.line(&end.output),
+                }
+                let log =
+                    end.log.as_ref().map(|path| format!(" · more in {}", path.display())).unwrap_or_default();
+                self.line(&format!(
+                    "[{} · {}{log}]",
+                    end.summary,
+                    elapsed(Duration::from_millis(end.millis))
+                ));
+            }
+            Event::Notice { level: Level::Info, text } | Event::Help { text } => self.line(text),
+            Event::Notice { level: Level::Warning, text } => self.line(&format!("warning: {text}")),
+            Event::Notice { level: Level::Error, text } => self.line(&format!("error: {text}")),
+            _ => {}
+        }
+    }
+}
+
+pub fn heading(call: &Call) -> String {
+    let (who, what) = call.action.heading();
+    let agent = call.agent.as_ref().map(|agent| format!("(child agent: {agent}) ")).unwrap_or_default();
+    format!("{agent}{who}{} {what}", if matches!(call.action, Action::Command { .. }) { " $" } else { ":" })
+}
+
+/// Writes and empties `text`. Waiting for a slow reader does not hold up the runtime.
+pub async fn flush(text: &mut String, mut stream: impl tokio::io::AsyncWrite + Unpin) -> std::io::Result<()> {
+    use tokio::io::AsyncWriteExt;
+    if !text.is_empty() {
+        stream.write_all(std::mem::take(text).as_bytes()).await?;
+        stream.flush().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,320 @@
+//! What is on the screen, and how events change it.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+
+use super::attach::Attached;
+use super::card::Card;
+use super::completion::Suggestions;
+use super::composer::Composer;
+use super::entry::{Body, Entry};
+use super::highlight::{Coloured, Highlighter};
+use super::pager::Pager;
+use super::picker::Picker;
+use super::question::Asking;
+use super::recall::Recall;
+use super::terminal::Request;
+use super::transcript::Transcript;
+use super::{keys, markdown, theme};
+use crate::output::Secrets;
+use crate::protocol::{Action, CallId, Completion, Copyable, Event, Level, Op, Status, Topic};
+use crate::runtime::Ops;
+
+/// A turn that took this long rings when it ends, if the user is elsewhere.
+const LONG_TURN: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Setup {
+    pub history_file: PathBuf,
+    /// `None` when the files are on another host.
+    pub workspace: Option<PathBuf>,
+    pub home: String,
+    pub no_color: bool,
+    /// For what the TUI itself reads and saves: logs and input history.
+    pub secrets: Secrets,
+    /// The command that resumes a conversation, less its ID.
+    pub resume_command: String,
+}
+
+/// Results from the TUI's own threads.
+pub enum News {
+    Coloured(Coloured),
+    Files { query: String, paths: Vec<String> },
+}
+
+pub type Wake = mpsc::UnboundedSender<News>;
+
+/// What the app needs done to the real terminal.
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Terminal(Request),
+    Edit(String),
+    Suspend,
+}
+
+pub struct App {
+    pub ops: Ops,
+    pub setup: Setup,
+    pub wake: Wake,
+    pub effects: Vec<Effect>,
+    pub status: Status,
+    pub transcript: Transcript,
+    pub highlighter: Highlighter,
+    pub composer: Composer,
+    pub suggestions: Suggestions,
+    pub recall: Recall,
+    pub queue: Vec<String>,
+    pub picker: Option<Picker>,
+    pub watched_job: Option<String>,
+    /// The first is on the screen.
+    pub questions: VecDeque<Asking>,
+    pub pager: Option<Pager>,
+    /// The query, and whether it was found.
+    pub search: Option<(String, bool)>,
+    pub attached: Option<Attached>,
+    pub busy_since: Option<Instant>,
+    pub interrupting: bool,
+    /// The calls that are running, with their entries.
+    pub running: Vec<(CallId, usize)>,
+    /// The first entry of the reply that is streaming.
+    reply_from: Option<usize>,
+    pub focused: bool,
+    pub mouse_released: bool,
+    pub started: Instant,
+    /// Set at the end, to the conversation's ID if it was saved.
+    pub exited: Option<Option<String>>,
+}
+
+impl App {
+    pub fn new(ops: Ops, setup: Setup, wake: Wake) -> Self {
+        Self {
+            recall: Recall::new(setup.history_file.clone()),
+            highlighter: Highlighter::new(wake.clone()),
+            ops,
+            setup,
+            wake,
+            effects: Vec::new(),
+            status: Status::default(),
+            transcript: Transcript::default(),
+            composer: Composer::default(),
+            suggestions: Suggestions::default(),
+            queue: Vec::new(),
+            picker: None,
+            watched_job: None,
+            questions: VecDeque::new(),
+            pager: None,
+            search: None,
+            attached: None,
+            busy_since: None,
+            interrupting: false,
+            running: Vec::new(),
+            reply_from: None,
+            focused: true,
+            mouse_released: false,
+            started: Instant::now(),
+            exited: None,
+        }
+    }
+
+    pub fn event(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Status(status) => {
+                if let Some(Body::Welcome { has_model }) =
+                    self.transcript.entries.first_mut().map(Entry::body_mut)
+                {
+                    *has_model = status.model.is_some();
+                }
+                self.status = status;
+            }
+            Event::Conversation { .. } => {
+                self.transcript.truncate(0);
+                (self.pager, self.running, self.reply_from) = (None, Vec::new(), None);
+                self.transcript.push(Body::Welcome { has_model: self.status.model.is_some() });
+            }
+            Event::Busy => self.busy_since = Some(now),
+            Event::Idle { .. } => {
+                self.interrupting = false;
+                if self.busy_since.take().is_some_and(|since| now - since >= LONG_TURN) {
+                    self.ring();
+                }
+            }
+            Event::User { text } => self.transcript.push(Body::User(text)),
+            Event::Text { text } => self.stream(text, false),
+            Event::Reasoning { text } => self.stream(text, true),
+            Event::ReplyEnd => self.reply_from = None,
+            Event::ReplyDropped => self.drop_reply(),
+            Event::CallStart(call) => {
+                self.running.push((call.id, self.transcript.entries.len()));
+                self.transcript.push(Body::Call(Box::new(Card::new(call))));
+            }
+            Event::CallOutput { id, text, partial } => {
+                self.with_card(id, |card| card.add_output(&text, partial))
+            }
+            Event::CallEnd(end) => {
+                let id = end.id;
+                self.with_card(id, |card| card.finish(end));
+                self.running.retain(|(running, _)| *running != id);
+            }
+            Event::Question(question) => {
+                self.questions.push_back(Asking::new(question, now));
+                self.ring();
+            }
+            Event::QuestionClosed { id } => self.close_question(id, now),
+            Event::Notice { level, text } => self.transcript.push(Body::Notice(level, text)),
+            Event::Help { text } => self.transcript.push(Body::Help(format!("{text}\n\n{}", keys::HELP))),
+            Event::Menu(menu) => self.picker = Some(Picker::new(menu)),
+            Event::MenuUpdate(menu) => {
+                if let Some(picker) = self
+                    .picker
+                    .as_mut()
+                    .filter(|picker| (picker.menu.topic, &picker.menu.title) == (menu.topic, &menu.title))
+                {
+                    picker.update(menu);
+                }
+            }
+            Event::JobLog { id, text } => self
+                .picker
+                .iter_mut()
+                .filter(|_| self.watched_job.as_ref() == Some(&id))
+                .for_each(|picker| picker.log.clone_from(&text)),
+            Event::Queue { lines } => self.queue = lines,
+            Event::Draft { text } => {
+                let typed = self.composer.take();
+                self.composer.insert(&if typed.is_empty() { text } else { format!("{text}\n{typed}") });
+                self.suggestions.dismiss(&self.composer);
+            }
+            Event::Completions { line, choices } => self.suggestions.offer(&line, choices),
+            Event::Attached { id } => self.attached = Some(Attached { id, ..Attached::default() }),
+            Event::Screen { drawing, application_cursor } => {
+                self.attached = self.attached.take().map(|Attached { id, .. }| Attached {
+                    id,
+                    drawing,
+                    application_cursor,
+                });
+            }
+            Event::Detached => {
+                self.attached = None;
+                self.questions.iter_mut().for_each(|asking| asking.disarm(now));
+                self.effects.push(Effect::Terminal(Request::Repaint));
+            }
+            Event::Copy { what } => self.copy(what),
+            Event::Exited { resume } => self.exited = Some(resume),
+        }
+        self.follow_selected_job();
+    }
+
+    pub fn wake(&mut self, news: News) {
+        match news {
+            News::Coloured(coloured) => self.highlighter.receive(coloured),
+            News::Files { query, paths } => {
+                self.suggestions.offer(
+                    &format!("@{query}"),
+                    paths.into_iter().map(|line| Completion { line, help: String::new() }).collect(),
+                );
+            }
+        }
+    }
+
+    pub fn edited(&mut self, result: std::io::Result<String>) {
+        match result {
+            Ok(text) => self.composer.replace(&text),
+            Err(error) => self.transcript.push(Body::Notice(
+                Level::Error,
+                format!("The draft is unchanged: {error}. Set EDITOR to your editor."),
+            )),
+        }
+    }
+
+    /// `None` when nothing moves, so that an idle screen costs nothing.
+    pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
+        if let Some(asking) = self.questions.front() {
+            return asking.next_alarm(now);
+        }
+        let spins =
+            self.busy_since.is_some() || self.picker.as_ref().is_some_and(|picker| picker.menu.loading);
+        (spins && self.attached.is_none()).then_some(now + theme::SPIN)
+    }
+
+    /// What stays on the normal screen.
+    pub fn farewell(&mut self) -> String {
+        let resume = self
+            .exited
+            .iter()
+            .flatten()
+            .map(|id| format!("To carry on: {} {id}\n", self.setup.resume_command));
+        self.transcript.ending() + &resume.collect::<String>()
+    }
+
+    pub(super) fn close_question(&mut self, id: u64, now: Instant) {
+        if self.questions.front().is_some_and(|asking| asking.question.id == id) {
+            self.questions.iter_mut().for_each(|next| next.disarm(now));
+        }
+        self.questions.retain(|asking| asking.question.id != id);
+    }
+
+    pub(super) fn follow_selected_job(&mut self) {
+        let jobs = self.picker.as_mut().filter(|picker| picker.menu.topic == Topic::Jobs);
+        let selected = jobs.as_ref().and_then(|picker| Some(picker.selected()?.id.clone()));
+        if selected != self.watched_job {
+            jobs.into_iter().for_each(|picker| picker.log.clear());
+            self.ops.send(Op::Watch(selected.clone()));
+            self.watched_job = selected;
+        }
+    }
+
+    fn stream(&mut self, piece: String, is_reasoning: bool) {
+        let from = *self.reply_from.get_or_insert(self.transcript.entries.len());
+        // A job's notice may have come in between.
+        let open = self.transcript.entries[from..]
+            .iter_mut()
+            .rfind(|entry| matches!(entry.body(), Body::Answer(_) | Body::Reasoning(_)));
+        match (open.map(Entry::body_mut), is_reasoning) {
+            (Some(Body::Answer(text)), false) | (Some(Body::Reasoning(text)), true) => *text += &piece,
+            _ => {
+                self.transcript.push(if is_reasoning { Body::Reasoning(piece) } else { Body::Answer(piece) })
+            }
+        }
+    }
+
+    /// The entries stay, emptied, so that the places of the others hold.
+    fn drop_reply(&mut self) {
+        let from = self.reply_from.take().unwrap_or(self.transcript.entries.len());
+        for entry in self.transcript.entries[from..]
+            .iter_mut()
+            .filter(|entry| matches!(entry.body(), Body::Answer(_) | Body::Reasoning(_)))
+        {
+            *entry.body_mut() = Body::Reasoning(String::new());
+        }
+    }
+
+    fn with_card(&mut self, id: CallId, change: impl FnOnce(&mut Card)) {
+        let index = self.running.iter().find(|(running, _)| *running == id).map(|(_, index)| *index);
+        if let Some(Body::Call(card)) =
+            index.and_then(|index| self.transcript.entries.get_mut(index)).map(Entry::body_mut)
+        {
+            change(card);
+        }
+    }
+
+    fn ring(&mut self) {
+        self.effects.extend((!self.focused).then_some(Effect::Terminal(Request::Bell)));
+    }
+
+    fn copy(&mut self, what: Copyable) {
+        let source = self.transcript.entries.iter().rev().find_map(|entry| match (what, entry.body()) {
+            (Copyable::Answer, Body::Answer(text)) => Some(text.clone()),
+            (Copyable::Code, Body::Answer(text)) => markdown::last_code(text),
+            (Copyable::Command, Body::Call(card)) => matches!(card.call.action, Action::Command { .. })
+                .then(|| card.call.action.heading().1.to_owned()),
+            _ => None,
+        });
+        let notice = source.as_ref().map_or("There is nothing like that to copy yet.".into(), |text| {
+            format!("Sent {} characters to the terminal's clipboard.", text.chars().count())
+        });
+        self.transcript.push(Body::Notice(Level::Info, notice));
+        self.effects.extend(source.map(|text| Effect::Terminal(Request::Copy(text))));
+    }
+}

@@ -1,0 +1,165 @@
+//! Colours code on another thread, so that loading and running a grammar never holds up a key.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::mpsc;
+
+use ratatui::style::Style;
+use ratatui::text::Span;
+use syntect::easy::ScopeRegionIterator;
+use syntect::parsing::{ParseState, Scope, ScopeStack};
+
+use super::app::{News, Wake};
+use super::row::Row;
+use super::theme;
+
+/// A grammar can take seconds over minified code.
+const LONGEST_LINE: usize = 1000;
+const BLOCKS_KEPT: usize = 512;
+
+type Id = (u64, usize);
+/// The end of each stretch of a line, and its style.
+pub type Stretches = Vec<(usize, Style)>;
+
+pub struct Code {
+    pub id: Id,
+    pub language: String,
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub struct CodePlace {
+    pub code: Rc<Code>,
+    pub line: usize,
+    pub offset: usize,
+}
+
+struct Lines {
+    id: Id,
+    language: String,
+    first: usize,
+    text: String,
+}
+
+pub struct Coloured {
+    id: Id,
+    first: usize,
+    lines: Vec<Stretches>,
+}
+
+#[derive(Default)]
+struct Block {
+    sent_bytes: usize,
+    sent_lines: usize,
+    lines: Vec<Stretches>,
+}
+
+pub struct Highlighter {
+    wake: Wake,
+    worker: Option<mpsc::Sender<Lines>>,
+    blocks: HashMap<Id, Block>,
+}
+
+impl Highlighter {
+    pub fn new(wake: Wake) -> Self {
+        Self { wake, worker: None, blocks: HashMap::new() }
+    }
+
+    pub fn receive(&mut self, Coloured { id, first, lines }: Coloured) {
+        if let Some(block) = self.blocks.get_mut(&id).filter(|block| block.lines.len() == first) {
+            block.lines.extend(lines);
+        }
+    }
+
+    /// Colours a row as far as is known yet, and asks for the rest.
+    pub fn apply(&mut self, row: &mut Row) {
+        let Some(CodePlace { code, line, offset }) =
+            row.code.take().filter(|place| !place.code.language.is_empty())
+        else {
+            return;
+        };
+        if self.blocks.len() > BLOCKS_KEPT {
+            self.blocks.clear();
+        }
+        let block = self.blocks.entry(code.id).or_default();
+        if let Some((whole, _)) = code.text.get(block.sent_bytes..).and_then(|new| new.rsplit_once('\n')) {
+            let lines = Lines {
+                id: code.id,
+                language: code.language.clone(),
+                first: block.sent_lines,
+                text: format!("{whole}\n"),
+            };
+            (block.sent_bytes, block.sent_lines) =
+                (block.sent_bytes + lines.text.len(), block.sent_lines + lines.text.lines().count());
+            // If the thread has died, code stays plain.
+            let _ = self.worker.get_or_insert_with(|| start(self.wake.clone())).send(lines);
+        }
+        let Some(stretches) = block.lines.get(line) else { return };
+        let Some(Span { content, .. }) = row.line.spans.pop() else { return };
+        let mut at = 0;
+        for &(end, style) in stretches.iter().chain([&(usize::MAX, theme::PLAIN)]) {
+            let end = content.floor_char_boundary(end.saturating_sub(offset)).max(at);
+            row.line.spans.extend((end > at).then(|| Span::styled(content[at..end].to_owned(), style)));
+            at = end;
+        }
+    }
+}
+
+fn start(wake: Wake) -> mpsc::Sender<Lines> {
+    let (sender, requests) = mpsc::channel::<Lines>();
+    std::thread::spawn(move || {
+        let syntaxes = two_face::syntax::extra_newlines();
+        let palette = [
+            ("comment", theme::DIM),
+            ("string", theme::GOOD),
+            ("markup.inserted", theme::GOOD),
+            ("markup.deleted", theme::BAD),
+            ("constant", theme::ACCENT),
+            ("variable.other.readwrite.shell", theme::ACCENT),
+            ("keyword.operator", theme::PLAIN),
+            ("keyword", theme::NOTABLE),
+            ("storage", theme::NOTABLE),
+            ("entity.name", theme::ACCENT),
+            ("support", theme::ACCENT),
+            ("variable.function.shell", theme::ACCENT),
+        ];
+        let palette: Vec<_> =
+            palette.into_iter().filter_map(|(name, style)| Some((Scope::new(name).ok()?, style))).collect();
+        let style_of = |scope: &Scope| {
+            palette.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope)).map(|(_, style)| *style)
+        };
+        // Only code that is still streaming needs its state again.
+        let mut recent: Vec<(Id, ParseState, ScopeStack)> = Vec::new();
+        for Lines { id, language, first, text } in requests {
+            let Some(syntax) = syntaxes.find_syntax_by_token(&language) else { continue };
+            let known = recent
+                .iter()
+                .position(|(known, ..)| *known == id)
+                .map(|at| recent.remove(at))
+                .filter(|_| first > 0);
+            let (_, mut state, mut stack) =
+                known.unwrap_or_else(|| (id, ParseState::new(syntax), ScopeStack::new()));
+            let mut colour = |line: &str| {
+                let changes = if line.len() <= LONGEST_LINE {
+                    state.parse_line(line, &syntaxes).unwrap_or_default()
+                } else {
+                    Vec::new()
+                };
+                let mut end = 0;
+                let stretch = |(text, change): (&str, _)| {
+                    let _ = stack.apply(change);
+                    end += text.len();
+                    (end, stack.as_slice().iter().rev().find_map(style_of).unwrap_or_default())
+                };
+                ScopeRegionIterator::new(&changes, line).map(stretch).collect()
+            };
+            for (index, batch) in text.split_inclusive('\n').collect::<Vec<_>>().chunks(200).enumerate() {
+                let lines = batch.iter().map(|line| colour(line)).collect();
+                let _ = wake.send(News::Coloured(Coloured { id, first: first + index * 200, lines }));
+            }
+            recent.truncate(7);
+            recent.insert(0, (id, state, stack));
+        }
+    });
+    sender
+}

@@ -1,0 +1,235 @@
+//! Markdown as rows. While it streams, only its last block is laid out again.
+
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::row::{Margin, Row, fit_columns};
+use super::theme;
+
+/// Deeper lists and quotes are not indented further.
+const DEEPEST: usize = 10;
+
+/// How much of a text, and how many of its rows, can no longer change.
+#[derive(Default, Clone, Copy)]
+pub struct Settled {
+    bytes: usize,
+    rows: usize,
+}
+
+fn parser(text: &str) -> Parser<'_> {
+    Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+}
+
+/// Brings `rows` up to date with `text`, which has only grown since the last call.
+pub fn extend(rows: &mut Vec<Row>, settled: &mut Settled, text: &str, entry: u64, width: usize) {
+    rows.truncate(settled.rows);
+    let (start, mut depth) = (settled.bytes, 0);
+    let mut writer =
+        Writer { rows: std::mem::take(rows), width, margin: Margin::indent(2), ..Writer::default() };
+    for (event, range) in parser(&text[start..]).into_offset_iter() {
+        let at = start + range.start;
+        if depth == 0 {
+            // Until its first line is whole, a block may yet turn out to be part of the one before.
+            if text[at..].contains('\n') {
+                *settled = Settled {
+                    bytes: text[..at].rfind('\n').map_or(0, |end| end + 1),
+                    rows: writer.rows.len(),
+                };
+            }
+            if !writer.rows.is_empty() {
+                writer.rows.push(Row::default());
+            }
+        }
+        depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+        writer.take(event, (entry, at));
+    }
+    *rows = writer.rows;
+}
+
+/// The last code block, exactly as written.
+pub fn last_code(text: &str) -> Option<String> {
+    let (mut last, mut inside) = (None::<String>, false);
+    for event in parser(text) {
+        match (event, &mut last) {
+            (Event::Start(Tag::CodeBlock(_)), _) => (last, inside) = (Some(String::new()), true),
+            (Event::End(TagEnd::CodeBlock), _) => inside = false,
+            (Event::Text(text), Some(code)) if inside => code.push_str(&text),
+            _ => {}
+        }
+    }
+    last.map(|code| code.strip_suffix('\n').unwrap_or(&code).to_owned())
+}
+
+type Cell = Vec<Span<'static>>;
+
+#[derive(Default)]
+struct Writer {
+    rows: Vec<Row>,
+    width: usize,
+    margin: Margin,
+    nesting: usize,
+    inline: Cell,
+    styles: Vec<Style>,
+    /// The next number of each open list, if it is numbered.
+    lists: Vec<Option<u64>>,
+    link: Option<String>,
+    /// The open code block's ID, language and text.
+    code: Option<((u64, usize), String, String)>,
+    table: Vec<Vec<Cell>>,
+}
+
+impl Writer {
+    fn take(&mut self, event: Event, id: (u64, usize)) {
+        let style = self.styles.last().copied().unwrap_or_default();
+        match event {
+            Event::Start(tag) => self.open(tag, style, id),
+            Event::End(tag) => self.close(tag),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => match &mut self.code {
+                Some((.., code)) => code.push_str(&text),
+                None => self.inline.push(Span::styled(text.into_string(), style)),
+            },
+            Event::Code(text) => {
+                self.inline.push(Span::styled(text.into_string(), style.patch(theme::ACCENT)))
+            }
+            Event::SoftBreak | Event::HardBreak => self.inline.push("\n".into()),
+            Event::TaskListMarker(done) => self.inline.push(if done { "[x] " } else { "[ ] " }.into()),
+            Event::Rule => self.rows.push(self.margin.row([Span::styled("───", theme::DIM)])),
+            _ => {}
+        }
+    }
+
+    fn open(&mut self, tag: Tag, style: Style, id: (u64, usize)) {
+        if matches!(
+            tag,
+            Tag::Paragraph
+                | Tag::List(_)
+                | Tag::Item
+                | Tag::BlockQuote(_)
+                | Tag::CodeBlock(_)
+                | Tag::Table(_)
+                | Tag::Heading { .. }
+        ) {
+            self.flush();
+        }
+        self.styles.push(match &tag {
+            Tag::Heading { .. } | Tag::Strong | Tag::TableHead => style.bold(),
+            Tag::Emphasis => style.italic(),
+            Tag::Strikethrough => style.crossed_out(),
+            Tag::Link { .. } => style.underlined(),
+            _ => style,
+        });
+        match tag {
+            Tag::Heading { level, .. } => {
+                self.inline.push(Span::styled("#".repeat(level as usize) + " ", theme::DIM))
+            }
+            Tag::List(first) => self.lists.push(first),
+            Tag::Item => {
+                let number =
+                    self.lists.last_mut().and_then(|next| next.replace(next.as_ref()?.saturating_add(1)));
+                self.nest(number.map_or("- ".into(), |number| format!("{number}. ")), false);
+            }
+            Tag::BlockQuote(_) => self.nest("│ ".into(), true),
+            Tag::CodeBlock(kind) => {
+                let language = if let CodeBlockKind::Fenced(info) = &kind {
+                    info.split([' ', ',']).next().unwrap_or_default()
+                } else {
+                    ""
+                };
+                self.code = Some((id, language.to_owned(), String::new()));
+            }
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.link = Some(dest_url.into_string())
+            }
+            Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, tag: TagEnd) {
+        self.styles.pop();
+        match tag {
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock => self.flush(),
+            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::Item | TagEnd::BlockQuote(_) => self.unnest(),
+            TagEnd::CodeBlock => {
+                if let Some((id, language, text)) = self.code.take() {
+                    self.nest("  ".into(), false);
+                    self.rows.extend(self.margin.code(id, &language, &text, self.width));
+                    self.unnest();
+                }
+            }
+            // The address is shown, so that a link cannot pretend to lead elsewhere.
+            TagEnd::Link | TagEnd::Image => {
+                let address = self
+                    .link
+                    .take()
+                    .filter(|address| self.inline.last().is_none_or(|label| label.content != *address));
+                self.inline.extend(address.map(|address| Span::styled(format!(" ({address})"), theme::DIM)));
+            }
+            TagEnd::TableCell => {
+                self.table.last_mut().into_iter().for_each(|row| row.push(std::mem::take(&mut self.inline)))
+            }
+            TagEnd::Table => self.table(),
+            _ => {}
+        }
+    }
+
+    fn nest(&mut self, marker: String, repeats: bool) {
+        self.nesting += 1;
+        if self.nesting <= DEEPEST {
+            self.margin = std::mem::take(&mut self.margin).then(marker, theme::DIM, repeats);
+        }
+    }
+
+    fn unnest(&mut self) {
+        self.flush();
+        self.nesting -= 1;
+        self.margin.first.truncate(self.nesting + 1);
+        self.margin.rest.truncate(self.nesting + 1);
+    }
+
+    fn flush(&mut self) {
+        if !self.inline.is_empty() {
+            self.rows.extend(self.margin.prose(&std::mem::take(&mut self.inline), self.width));
+        }
+    }
+
+    fn table(&mut self) {
+        let table = std::mem::take(&mut self.table);
+        let widest = |column: usize| {
+            table
+                .iter()
+                .filter_map(|row| row.get(column))
+                .map(|cell| cell.iter().map(Span::width).sum())
+                .max()
+                .unwrap_or(0)
+        };
+        let count = table.first().map_or(0, Vec::len);
+        let widths = fit_columns(
+            (0..count).map(widest).collect(),
+            self.margin.room(self.width).saturating_sub(2 * count.saturating_sub(1)),
+        );
+        for (index, cells) in table.iter().enumerate() {
+            let wrapped: Vec<_> = cells
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| Margin::default().prose(cell, *width))
+                .collect();
+            for line in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
+                let cell = |(rows, width): (&Vec<Row>, &usize)| {
+                    let line = rows.get(line).map(|row| row.line.clone()).unwrap_or_default();
+                    let padding = Span::raw(" ".repeat((width + 2).saturating_sub(line.width())));
+                    line.spans.into_iter().chain([padding])
+                };
+                self.rows.push(self.margin.row(wrapped.iter().zip(&widths).flat_map(cell)));
+            }
+            if index == 0 {
+                self.rows.push(
+                    self.margin
+                        .row(widths.iter().map(|width| Span::styled("─".repeat(*width) + "  ", theme::DIM))),
+                );
+            }
+        }
+    }
+}

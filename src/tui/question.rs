@@ -1,0 +1,265 @@
+//! The approval panel. It is built so that someone who is busy typing cannot answer it by accident.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::text::Span;
+
+use super::card::diff_rows;
+use super::composer::Composer;
+use super::row::{Margin, Row, shorten};
+use super::theme;
+use crate::output::revealed;
+use crate::protocol::{Action, Answer, Question};
+
+/// It takes no answer until it has been showing, and the keyboard still, for this long.
+const ARMING: Duration = Duration::from_millis(500);
+/// A letter answers only if no other follows this soon: `y` may be the start of "yes, but".
+const LONE_KEY: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    Once,
+    Always,
+    Edit,
+    No,
+}
+
+pub struct Asking {
+    pub question: Question,
+    choices: Vec<(char, Choice)>,
+    selected: usize,
+    /// The user has used the arrows, so Enter is meant for this panel even if there is a draft.
+    moved: bool,
+    armed_at: Instant,
+    /// A letter that waits to see whether it is alone.
+    pressed: Option<(char, Instant)>,
+    /// The command being edited, or the note being written.
+    pub writing: Option<(Choice, Composer)>,
+    scroll: usize,
+    overflows: bool,
+    /// The subject's rows, and the width that they were made for.
+    subject: (Vec<Row>, usize),
+}
+
+pub enum Reaction {
+    Nothing,
+    Answer(Answer),
+    /// This letter, if any, and the key itself belong in the draft.
+    ForDraft(Option<char>),
+}
+
+impl Asking {
+    pub fn new(question: Question, now: Instant) -> Self {
+        let always = (!question.rules.is_empty()).then_some(('a', Choice::Always));
+        let edit = matches!(question.call.action, Action::Command { .. }).then_some(('e', Choice::Edit));
+        let choices = [Some(('y', Choice::Once)), always, edit, Some(('n', Choice::No))]
+            .into_iter()
+            .flatten()
+            .collect();
+        Self {
+            question,
+            choices,
+            selected: 0,
+            moved: false,
+            armed_at: now + ARMING,
+            pressed: None,
+            writing: None,
+            scroll: 0,
+            overflows: false,
+            subject: (Vec::new(), 0),
+        }
+    }
+
+    /// Call when it comes into view, and whenever the user types something else.
+    pub fn disarm(&mut self, now: Instant) {
+        (self.armed_at, self.moved) = (now + ARMING, false);
+    }
+
+    pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
+        self.pressed.map(|(_, at)| at + LONE_KEY).or(Some(self.armed_at).filter(|armed| *armed > now))
+    }
+
+    pub fn tick(&mut self, now: Instant) -> Reaction {
+        let lone = self.pressed.take_if(|(_, at)| now >= *at + LONE_KEY);
+        if lone.is_some() { self.choose() } else { Reaction::Nothing }
+    }
+
+    /// Whether there is more of it than is shown.
+    pub fn overflows(&self) -> bool {
+        self.overflows
+    }
+
+    pub fn scroll(&mut self, rows: isize) {
+        self.scroll = self.scroll.saturating_add_signed(rows);
+    }
+
+    pub fn key(&mut self, key: KeyEvent, now: Instant, has_draft: bool) -> Reaction {
+        let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
+        if let Some((choice, composer)) = &mut self.writing {
+            match (key.code, *choice) {
+                (KeyCode::Enter, Choice::No) if key.modifiers.is_empty() => {
+                    return Reaction::Answer(Answer::No {
+                        note: Some(composer.text()).filter(|note| !note.trim().is_empty()),
+                    });
+                }
+                (KeyCode::Enter, _) if key.modifiers.is_empty() && !composer.is_empty() => {
+                    return Reaction::Answer(Answer::Edited(composer.text()));
+                }
+                (KeyCode::Esc, _) => self.writing = None,
+                (KeyCode::Up | KeyCode::Down, _) => {
+                    drop(composer.move_vertically(if key.code == KeyCode::Up { -1 } else { 1 }))
+                }
+                _ => composer.key(key),
+            }
+            return Reaction::Nothing;
+        }
+        let (is_armed, pressed) = (now >= self.armed_at, self.pressed.take().map(|(letter, _)| letter));
+        let shortcut = self
+            .choices
+            .iter()
+            .position(|(letter, _)| key.code == KeyCode::Char(*letter))
+            .filter(|_| is_plain && is_armed && !has_draft && pressed.is_none());
+        match (key.code, shortcut) {
+            (KeyCode::PageUp | KeyCode::PageDown, _) => {
+                self.scroll(if key.code == KeyCode::PageUp { -5 } else { 5 })
+            }
+            (KeyCode::Up | KeyCode::Down, _) if is_armed => {
+                self.selected = self
+                    .selected
+                    .saturating_add_signed(if key.code == KeyCode::Up { -1 } else { 1 })
+                    .min(self.choices.len() - 1);
+                self.moved = true;
+            }
+            (KeyCode::Enter, _) if is_plain && is_armed && (self.moved || !has_draft) => {
+                return self.choose();
+            }
+            (KeyCode::Enter | KeyCode::Up | KeyCode::Down, _) if is_plain => self.disarm(now),
+            (KeyCode::Char(letter), Some(index)) => {
+                self.selected = index;
+                // Starting a note is harmless, so it need not wait.
+                if letter == 'n' {
+                    return self.choose();
+                }
+                self.pressed = Some((letter, now));
+            }
+            _ => {
+                self.disarm(now);
+                self.selected = 0;
+                return Reaction::ForDraft(pressed);
+            }
+        }
+        Reaction::Nothing
+    }
+
+    fn choose(&mut self) -> Reaction {
+        self.writing = match self.choices[self.selected].1 {
+            Choice::Once => return Reaction::Answer(Answer::Once),
+            Choice::Always => return Reaction::Answer(Answer::Always),
+            Choice::Edit => Some((Choice::Edit, Composer::with_text(self.question.call.action.heading().1))),
+            Choice::No => Some((Choice::No, Composer::default())),
+        };
+        Reaction::Nothing
+    }
+
+    pub fn rows(&mut self, width: usize, height: usize, now: Instant, has_draft: bool) -> Vec<Row> {
+        let (title, place) = match &self.question.call.action {
+            Action::Command { shell, folder, .. } => {
+                (format!("Run this in {shell}?"), format!("  in {}", revealed(folder)))
+            }
+            Action::Read { .. } => ("Read this file?".into(), String::new()),
+            Action::Edit { path, .. } => (format!("Change {}?", revealed(path)), String::new()),
+            Action::Tool { name, .. } => (format!("Allow {name}?"), String::new()),
+        };
+        let asker = self
+            .question
+            .call
+            .agent
+            .as_ref()
+            .map(|agent| format!("Child agent \"{agent}\": "))
+            .unwrap_or_default();
+        let mut rows = Margin::hanging("? ", theme::NOTABLE.bold())
+            .prose(&[Span::styled(asker + &title, theme::BOLD), Span::styled(place, theme::DIM)], width);
+        rows.truncate((height / 4).max(1));
+        let mut footer = self.footer(width, height >= 12, now >= self.armed_at, has_draft);
+        let reasons = self.question.reasons.iter().flat_map(|reason| {
+            Margin::hanging("  ! ", theme::NOTABLE).text(&revealed(reason), theme::PLAIN, width)
+        });
+        if self.subject.1 != width {
+            let mut margin = Margin::indent(2).then("│ ", theme::DIM, true);
+            let subject = match &self.question.call.action {
+                Action::Edit { diff, .. } => diff_rows(&revealed(diff), &mut margin, width),
+                action => margin.verbatim(&revealed(action.heading().1), theme::BOLD, width),
+            };
+            self.subject = (subject, width);
+        }
+        // The reasons stay in view if there is room, and otherwise scroll with the subject.
+        let (mut trailing, room) =
+            (reasons.collect::<Vec<_>>(), height.saturating_sub(rows.len() + footer.len()).max(1));
+        if trailing.len() * 2 <= room {
+            footer.splice(..0, std::mem::take(&mut trailing));
+        }
+        let (total, room) =
+            (self.subject.0.len() + trailing.len(), height.saturating_sub(rows.len() + footer.len()).max(1));
+        let visible = if total > room { (room - 1).max(1) } else { total };
+        (self.scroll, self.overflows) = (self.scroll.min(total - visible), total > visible);
+        rows.extend(self.subject.0.iter().chain(&trailing).skip(self.scroll).take(visible).cloned());
+        if total > visible {
+            let position = format!(
+                "  {} more rows · PgUp/PgDn to read ({}-{} of {total})",
+                total - visible,
+                self.scroll + 1,
+                self.scroll + visible
+            );
+            rows.push(Span::styled(position, theme::NOTABLE.bold()).into());
+        }
+        rows.truncate(height.saturating_sub(footer.len()));
+        rows.extend(footer);
+        rows
+    }
+
+    fn footer(&self, width: usize, is_roomy: bool, is_armed: bool, has_draft: bool) -> Vec<Row> {
+        match &self.writing {
+            Some((Choice::Edit, _)) => {
+                return vec![Span::styled("  Enter runs your version · Esc goes back", theme::DIM).into()];
+            }
+            Some(_) => return vec![Span::styled("  Enter refuses · Esc goes back", theme::DIM).into()],
+            None => {}
+        }
+        let choice = |(index, (letter, choice)): (usize, &(char, Choice))| {
+            let label = match choice {
+                _ if !is_roomy && index != self.selected => String::new(),
+                Choice::Once => "Yes, once".into(),
+                Choice::Always => {
+                    format!("Always allow `{}` in this project", revealed(&self.question.rules.join("`, `")))
+                }
+                Choice::Edit => "Edit, then run".into(),
+                Choice::No => "No, with a note".into(),
+            };
+            let style = if !is_armed {
+                theme::DIM
+            } else if index == self.selected {
+                theme::SELECTED
+            } else {
+                theme::PLAIN
+            };
+            Span::styled(
+                shorten(
+                    &format!("{} {letter}  {label}", if index == self.selected { '›' } else { ' ' }),
+                    width,
+                ),
+                style,
+            )
+        };
+        let choices = self.choices.iter().enumerate().map(choice);
+        if !is_roomy {
+            return vec![choices.collect::<Vec<_>>().into()];
+        }
+        let hint = if has_draft {
+            "  You have a draft, so answer with ↑↓ then Enter · Esc stops the turn"
+        } else {
+            "  A letter, or ↑↓ and Enter · Esc stops the turn"
+        };
+        choices.chain([Span::styled(hint, theme::DIM)]).map(Row::from).collect()
+    }
+}

@@ -1,0 +1,21 @@
+//! Only the terminal's own colours, and only those that are readable on light and dark alike.
+
+use std::time::Duration;
+
+use ratatui::style::Style;
+
+pub const PLAIN: Style = Style::new();
+pub const DIM: Style = Style::new().dim();
+pub const BOLD: Style = Style::new().bold();
+pub const ACCENT: Style = Style::new().cyan();
+pub const SELECTED: Style = Style::new().cyan().bold();
+pub const GOOD: Style = Style::new().green();
+pub const BAD: Style = Style::new().red();
+pub const NOTABLE: Style = Style::new().magenta();
+pub const FOUND: Style = Style::new().reversed();
+
+pub const SPIN: Duration = Duration::from_millis(100);
+
+pub fn spinner(elapsed: Duration) -> &'static str {
+    ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"][(elapsed.as_millis() / SPIN.as_millis() % 10) as usize]
+}
