@@ -2,6 +2,7 @@
 //!
 //! The library exists for the `peri` binary, its tests and its benchmarks. See `docs/architecture.md`.
 
+pub mod acp;
 pub mod agent;
 pub mod approval;
 pub mod backend;
@@ -9,6 +10,7 @@ pub mod cli;
 mod files;
 pub mod history;
 pub mod jobs;
+pub mod mcp;
 pub mod model;
 mod net;
 pub mod output;

@@ -16,6 +16,7 @@ impl Agent {
             Some(instructions) => instructions,
             none => none.insert(instructions::load(&self.tools).await),
         };
+        cancel.run_until_cancelled(self.tools.services.mcp.settled()).await;
         let shell = self.tools.backend.shell()?;
         let (system, tools) = (prompt::system(&self.tools, &shell, instructions), self.tools.specs(&shell));
         let request = Request { system: &system, tools: &tools, messages: self.conversation.messages() };

@@ -68,8 +68,13 @@ pub enum Mode {
         /// Piped stdin is added to it
         prompt: Vec<String>,
     },
+    /// Speak the Agent Client Protocol on stdin and stdout, for editors
+    Acp,
     /// Print a completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(value_name = "SHELL")]
+        target: clap_complete::Shell,
+    },
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -18,7 +18,7 @@ use crate::output::{Secrets, printable};
 use crate::runtime::{self, Options};
 use crate::settings::Places;
 use crate::shell::Host;
-use crate::{files, model, tui};
+use crate::{acp, files, model, tui};
 
 /// More piped input than this is refused: no model could read it.
 const LARGEST_STDIN: u64 = 16 << 20;
@@ -62,11 +62,17 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
     let options = args.options()?;
     let is_terminal = io::stdin().is_terminal();
     match args.mode {
-        Some(Mode::Completions { shell }) => {
+        Some(Mode::Completions { target }) => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Args::command(), "peri", &mut script);
+            clap_complete::generate(target, &mut Args::command(), "peri", &mut script);
             io::Write::write_all(&mut io::stdout(), &script)?;
             Ok(ExitCode::SUCCESS)
+        }
+        Some(Mode::Acp) => {
+            let (ops, orders) = runtime::Ops::channel();
+            Signals::new(OnInterrupt::Exit)?
+                .guard(ops, async { acp::serve(options, orders).await.map(|()| ExitCode::SUCCESS) })
+                .await
         }
         Some(Mode::Exec { json, prompt }) => one_turn(options, prompt, json).await,
         None if args.plain => {

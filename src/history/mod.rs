@@ -6,7 +6,7 @@ mod reader;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,8 @@ use crate::files;
 use crate::model::Message;
 
 const FORMAT: u32 = 1;
+/// A killed peri's lock lasts until a command that it was just starting has started.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 const LONGEST_HEADER: u64 = 64 * 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -138,8 +140,12 @@ impl History {
         let failed = |source| HistoryError::Io { path: path.clone(), source };
         let file = File::options().read(true).write(true).open(&path).map_err(failed)?;
         // A file system without locks is no reason to refuse.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(HistoryError::InUse(id));
+        let began = Instant::now();
+        while let Err(TryLockError::WouldBlock) = file.try_lock() {
+            if began.elapsed() > LOCK_PATIENCE {
+                return Err(HistoryError::InUse(id));
+            }
+            std::thread::sleep(LOCK_PATIENCE / 100);
         }
         let mut lines = BufReader::with_capacity(1 << 16, &file);
         let (header, header_length) =

@@ -99,7 +99,7 @@ impl Jobs {
         let (terminal, logs): (_, &[_]) = match invocation.io {
             Io::Pipe => (None, &["log"]),
             Io::Terminal(size) => (Some(size), &["log"]),
-            Io::TwoPipes | Io::Files(_) => (None, &["stdout.log", "stderr.log"]),
+            Io::TwoPipes | Io::Duplex | Io::Files(_) => (None, &["stdout.log", "stderr.log"]),
         };
         let capture = |name| {
             let log = self.scratch().join(format!("{id}.{name}"));

@@ -104,7 +104,8 @@ pub fn reply(response: CompletionResponse) -> Result<Reply, String> {
         _ => None,
     };
     let (usage, origin) = (response.usage, response.origin);
-    let parts: Vec<_> = response.choice.into_iter().filter_map(part).collect();
+    let mut parts: Vec<_> = response.choice.into_iter().filter_map(part).collect();
+    keep_stated_calls(&mut parts, &response.raw);
     if let (Some(error), []) = (response.error, &parts[..]) {
         return Err(error);
     }
@@ -124,6 +125,25 @@ pub fn reply(response: CompletionResponse) -> Result<Reply, String> {
         },
         cut_short,
     })
+}
+
+/// When a Responses server gives its items no IDs, the library can pair one call with another's arguments, which
+/// would run a command twice. The list at the end of the stream is the server's own word on what it meant.
+fn keep_stated_calls(parts: &mut Vec<Part>, response: &Value) {
+    let items =
+        response["output"].as_array().into_iter().flatten().filter(|item| item["type"] == "function_call");
+    if items.clone().count() < 2 || items.clone().all(|item| item["id"].is_string()) {
+        return;
+    }
+    parts.retain(|part| !matches!(part, Part::Call(_)));
+    parts.extend(items.filter_map(|item| {
+        let function =
+            rig::ToolFunction::new(ToolName::new(item["name"].as_str()?).ok()?, item["arguments"].clone());
+        part(AssistantContent::ToolCall(rig::ToolCall::from_wire(
+            item["call_id"].as_str().unwrap_or_default(),
+            function,
+        )))
+    }));
 }
 
 fn part(content: AssistantContent) -> Option<Part> {

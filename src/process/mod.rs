@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -10,7 +12,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 #[cfg(unix)]
-pub use unix::{Input, Output, Spawner, Tree, run_watchdog};
+pub use unix::{Input, Output, Spawner, Tree, run_internal_role};
+#[cfg(windows)]
+pub use windows::{Input, Output, Spawner, Tree, run_internal_role};
 
 use crate::protocol::Size;
 
@@ -39,6 +43,8 @@ pub enum Io {
     #[default]
     Pipe,
     TwoPipes,
+    /// Three pipes, for a server that peri talks to.
+    Duplex,
     /// PowerShell writes its stdout and stderr to these files itself.
     Files([PathBuf; 2]),
     Terminal(Size),
@@ -118,6 +124,14 @@ pub enum SpawnError {
 }
 
 impl Invocation {
+    fn keeps_stdin(&self) -> bool {
+        self.relay.is_some() || self.io == Io::Duplex
+    }
+
+    fn keeps_stderr_apart(&self) -> bool {
+        matches!(self.io, Io::TwoPipes | Io::Duplex)
+    }
+
     fn command(&self) -> std::process::Command {
         let mut command = std::process::Command::new(&self.program);
         command.args(&self.args).current_dir(&self.folder);

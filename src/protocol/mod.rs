@@ -14,6 +14,9 @@ pub use channel::{EventReceiver, Events, event_channel};
 pub use menu::{Menu, MenuItem, Topic};
 pub use question::{Answer, Question};
 
+/// Keeps apart the inputs that go back to one draft, so that a message is never sent on as the second line of a command.
+pub const DIVIDER: &str = "\n── then ──\n";
+
 /// Something that the user did.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Op {
@@ -41,7 +44,25 @@ pub enum Op {
     Detach,
     /// Ask for `Event::Completions` of a partly typed slash command.
     Complete(String),
+    /// For programs, which want data where people want a menu. `Event::Answered` follows.
+    Query {
+        id: u64,
+        query: Query,
+    },
     Shutdown,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Query {
+    /// Listing WSL distributions can take seconds.
+    Shells {
+        with_distributions: bool,
+    },
+    /// Like `/shell use`, it waits for the running turn.
+    SelectShell(String),
+    OpenDistribution(String),
+    Jobs,
+    EndJob(String),
 }
 
 /// Something to show.
@@ -92,7 +113,7 @@ pub enum Event {
     Queue {
         lines: Vec<String>,
     },
-    /// Text that goes back to the input box.
+    /// Text that goes back to the input box. Separate inputs in it are parted by `DIVIDER`.
     Draft {
         text: String,
     },
@@ -116,6 +137,10 @@ pub enum Event {
     /// The answer to `/help`. Front ends add their keys.
     Help {
         text: String,
+    },
+    Answered {
+        id: u64,
+        result: Result<serde_json::Value, String>,
     },
     /// Another conversation has begun; if it has a past, that is replayed next.
     Conversation {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{State, commands};
-use crate::protocol::{Event, Op, Outcome, Status, Usage};
+use super::{State, commands, query};
+use crate::protocol::{DIVIDER, Event, Op, Outcome, Query, Status, Usage};
 
 /// One piece of work.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,6 +18,7 @@ pub enum Input {
     Slash(String),
     /// The model has a job's end to hear of.
     JobEnded,
+    Query(u64, Query),
 }
 
 impl Input {
@@ -35,7 +36,7 @@ impl Input {
         match self {
             Self::Shell(command) => format!("!{command}"),
             Self::Message(line) | Self::Slash(line) => line,
-            Self::JobEnded => String::new(),
+            Self::JobEnded | Self::Query(..) => String::new(),
         }
     }
 }
@@ -52,6 +53,8 @@ pub struct Desk {
     working: Option<CancellationToken>,
     /// How the last work ended, until `Event::Idle` has said so.
     outcome: Option<Outcome>,
+    /// Only then does a divider part inputs. In pasted text it must not start a command.
+    returned_draft: bool,
     shown_status: Option<Status>,
     shown_queue: Vec<String>,
 }
@@ -74,6 +77,7 @@ impl Desk {
             usage_changed,
             working: None,
             outcome: None,
+            returned_draft: false,
             shown_status: None,
             shown_queue: Vec::new(),
         };
@@ -90,6 +94,11 @@ impl Desk {
                 .or_else(|| self.state.tools.jobs.should_wake_model().then_some(Input::JobEnded));
             self.show_changes();
             match (input, self.outcome.take()) {
+                // It is no work of the user's, so it neither begins nor ends a busy spell.
+                (Some(Input::Query(id, query)), outcome) => {
+                    self.outcome = outcome;
+                    query::answer(self.state.clone(), id, query).await;
+                }
                 (Some(input), outcome) => {
                     if outcome.is_none() {
                         self.state.events().send(Event::Busy);
@@ -151,6 +160,14 @@ impl Desk {
                 self.outcome = self.outcome.or(self.working.is_none().then_some(Outcome::Done));
             }
             Op::Prompt(text) => self.queue.push_back(Input::Message(text)),
+            Op::Submit(draft) | Op::Steer(draft) if self.returned_draft && draft.contains(DIVIDER) => {
+                self.returned_draft = false;
+                draft.split(DIVIDER).for_each(|line| self.take(Op::Submit(line.to_owned())));
+            }
+            Op::Query { id, query: query @ Query::SelectShell(_) } => {
+                self.queue.push_back(Input::Query(id, query))
+            }
+            Op::Query { id, query } => drop(tokio::spawn(query::answer(state, id, query))),
             Op::Submit(line) => self.accept(Input::of_line(line)),
             Op::Steer(line) => match Input::of_line(line) {
                 Input::Message(text) if self.working.is_some() => {
@@ -161,15 +178,15 @@ impl Desk {
             Op::TakeBack => {
                 let mut line = self.queue.pop_back().map(Input::into_line);
                 self.steering.send_modify(|waiting| line = line.take().or_else(|| waiting.pop()));
-                line.into_iter().for_each(|text| state.events().send(Event::Draft { text }));
+                line.into_iter().for_each(|text| self.return_to_draft(text));
             }
             Op::Interrupt => {
                 self.working.iter().for_each(CancellationToken::cancel);
                 let lines = self.waiting_lines();
-                self.queue.clear();
+                self.queue.retain(|input| matches!(input, Input::Query(..)));
                 self.steering.send_replace(Vec::new());
                 if !lines.is_empty() {
-                    state.events().send(Event::Draft { text: lines.join("\n") });
+                    self.return_to_draft(lines.join(DIVIDER));
                     self.outcome = self.outcome.or(self.working.is_none().then_some(Outcome::Interrupted));
                 }
             }
@@ -190,6 +207,11 @@ impl Desk {
         }
     }
 
+    fn return_to_draft(&mut self, text: String) {
+        self.returned_draft = true;
+        self.state.events().send(Event::Draft { text });
+    }
+
     fn accept(&mut self, input: Input) {
         match input {
             Input::Slash(line) if self.working.is_some() && commands::acts_at_once(&line) => {
@@ -205,6 +227,7 @@ impl Desk {
             .iter()
             .cloned()
             .chain(self.queue.iter().cloned().map(Input::into_line))
+            .filter(|line| !line.is_empty())
             .collect()
     }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod desk;
+mod query;
 mod replay;
 mod start;
 mod viewer;
@@ -57,6 +58,8 @@ struct State {
     history: History,
     usage: watch::Sender<Usage>,
     viewer: Viewer,
+    /// The front end knows the conversation by its ID, so no command may switch to another.
+    keeps_conversation: bool,
     quit: CancellationToken,
 }
 
@@ -111,7 +114,7 @@ async fn run(state: Arc<State>, mut agent: Agent, mut desk: Desk) {
         desk.finished(outcome);
     }
     state.viewer.close();
-    let stopped = state.tools.jobs.dispose().await;
+    let (stopped, ()) = tokio::join!(state.tools.jobs.dispose(), state.tools.services.mcp.close());
     if !stopped.is_empty() {
         state.say(Level::Warning, format!("Stopped {}.", stopped.join(", ")));
     }
@@ -134,6 +137,8 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, input: Input, cancel: &C
             return if cancel.is_cancelled() { Outcome::Interrupted } else { Outcome::Done };
         }
         Input::Message(text) => {
+            // Lets a test of a debug build see what a panic leaves behind.
+            debug_assert_ne!(state.tools.services.host.variable("PERI_PANIC_ON"), Some(text.as_str()));
             let settings = state.settings().get();
             if let Err(error) = state.models.check(settings.model.as_deref(), settings.base_url.as_deref()) {
                 return needs_model(state, error, text);
@@ -141,7 +146,7 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, input: Input, cancel: &C
             agent.take_news();
             agent.hear(&text);
         }
-        Input::JobEnded => {}
+        Input::JobEnded | Input::Query(..) => {}
     }
     let result = agent.turn(cancel).await.map(drop);
     if let Err(TurnError::Interrupted) = result {

@@ -1,5 +1,6 @@
 //! Builds a runtime and sets it going.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,10 +13,11 @@ use crate::agent::{Agent, Children};
 use crate::backend::{Backend, BackendError, Local, Ssh, SshError};
 use crate::history::{History, HistoryError};
 use crate::jobs::{Jobs, Scratch};
+use crate::mcp::Mcp;
 use crate::model::{self, Models};
 use crate::output::Secrets;
 use crate::protocol::{Level, event_channel};
-use crate::settings::{Places, SettingsError, SettingsStore};
+use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
 use crate::shell::Host;
 use crate::tools::{Asker, Role, Services, Toolbox};
 
@@ -33,6 +35,10 @@ pub struct Options {
     pub attended: bool,
     /// Peri exits when the first turn ends.
     pub one_turn: bool,
+    /// The front end opens conversations itself.
+    pub keeps_conversation: bool,
+    /// Besides those in the settings.
+    pub mcp_servers: BTreeMap<String, McpServer>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -84,13 +90,19 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
 
     let (events, receiver) = event_channel();
     let (models, usage) = (Arc::new(Models::new(host.clone(), settings.clone())), watch::Sender::default());
+    let secrets = Arc::new(Secrets::new(keys));
+    let mcp =
+        Mcp::new(scratch.clone(), folder.into(), key_variables.clone(), secrets.clone(), events.clone());
+    mcp.start(&options.mcp_servers);
+    mcp.start(&settings.get().mcp_servers);
     let jobs = Jobs::new(scratch, settings.clone(), events.clone());
     let services = Arc::new(Services {
         host,
         places,
         settings,
         events,
-        secrets: Arc::new(Secrets::new(keys)),
+        secrets,
+        mcp,
         key_variables,
         asker: Asker::new(options.attended),
         calls_made: Default::default(),
@@ -109,6 +121,7 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
         history,
         usage,
         viewer: Viewer::new(services),
+        keeps_conversation: options.keeps_conversation,
         quit: Default::default(),
     });
 

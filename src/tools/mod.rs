@@ -7,6 +7,7 @@ mod document;
 mod edit;
 mod error;
 mod gate;
+mod mcp;
 mod read;
 mod shell;
 mod tasks;
@@ -27,6 +28,7 @@ use self::card::{Card, Done};
 use self::error::ToolError;
 use crate::backend::Backend;
 use crate::jobs::Jobs;
+use crate::mcp::Mcp;
 use crate::model::{Message, ToolCall, ToolSpec};
 use crate::output::{Secrets, first_line};
 use crate::protocol::{Action, CallId, Events};
@@ -43,6 +45,7 @@ pub struct Services {
     /// The variables that hold provider keys.
     pub key_variables: Vec<String>,
     pub asker: Asker,
+    pub mcp: Arc<Mcp>,
     pub calls_made: AtomicU64,
     pub children_running: AtomicUsize,
 }
@@ -101,6 +104,7 @@ impl Toolbox {
     pub fn specs(&self, shell: &Shell) -> Vec<ToolSpec> {
         let mut specs = vec![shell::spec(shell), tasks::spec(), read::spec(), write::spec(), edit::spec()];
         specs.extend(self.child_label().is_none().then(delegate::spec));
+        specs.extend(self.services.mcp.specs());
         specs
     }
 
@@ -128,6 +132,7 @@ impl Toolbox {
             write::NAME => self.write_file(arguments(call)?, card, cancel).await,
             edit::NAME => self.edit_file(arguments(call)?, card, cancel).await,
             delegate::NAME => self.delegate(arguments(call)?, card, cancel).await,
+            name if self.services.mcp.has_tool(name) => self.call_mcp(call, card, cancel).await,
             name => {
                 let known: Vec<_> =
                     self.specs(&self.backend.shell()?).into_iter().map(|spec| spec.name).collect();

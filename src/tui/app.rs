@@ -20,7 +20,7 @@ use super::terminal::Request;
 use super::transcript::Transcript;
 use super::{keys, markdown, theme};
 use crate::output::Secrets;
-use crate::protocol::{Action, CallId, Completion, Copyable, Event, Level, Op, Status, Topic};
+use crate::protocol::{Action, CallId, Completion, Copyable, DIVIDER, Event, Level, Op, Status, Topic};
 use crate::runtime::Ops;
 
 /// A turn that took this long rings when it ends, if the user is elsewhere.
@@ -183,7 +183,7 @@ impl App {
             Event::Queue { lines } => self.queue = lines,
             Event::Draft { text } => {
                 let typed = self.composer.take();
-                self.composer.insert(&if typed.is_empty() { text } else { format!("{text}\n{typed}") });
+                self.composer.insert(&if typed.is_empty() { text } else { [text, typed].join(DIVIDER) });
                 self.suggestions.dismiss(&self.composer);
             }
             Event::Completions { line, choices } => self.suggestions.offer(&line, choices),
@@ -200,6 +200,7 @@ impl App {
                 self.questions.iter_mut().for_each(|asking| asking.disarm(now));
                 self.effects.push(Effect::Terminal(Request::Repaint));
             }
+            Event::Answered { .. } => {}
             Event::Copy { what } => self.copy(what),
             Event::Exited { resume } => self.exited = Some(resume),
         }

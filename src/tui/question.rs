@@ -108,7 +108,7 @@ impl Asking {
                 }
                 (KeyCode::Esc, _) => self.writing = None,
                 (KeyCode::Up | KeyCode::Down, _) => {
-                    drop(composer.move_vertically(if key.code == KeyCode::Up { -1 } else { 1 }))
+                    composer.move_vertically(if key.code == KeyCode::Up { -1 } else { 1 });
                 }
                 _ => composer.key(key),
             }

@@ -45,14 +45,14 @@ impl Spawner {
         if has_terminal {
             command.stdin(theirs.try_clone()?);
             input = Some(Input::new(ours.try_clone()?)?);
-        } else if invocation.relay.is_some() {
+        } else if invocation.keeps_stdin() {
             let (reader, writer) = pipe()?;
             command.stdin(reader);
             input = Some(Input::new(writer)?);
         } else {
             command.stdin(Stdio::null());
         }
-        if invocation.io == Io::TwoPipes {
+        if invocation.keeps_stderr_apart() {
             let (reader, writer) = pipe()?;
             command.stderr(writer);
             errors = Some(Output::new(reader)?);

@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use model::providers_menu;
 pub use settings::untrusted_warning;
-pub use task::jobs_menu;
+pub use shell::discover;
+pub use task::{end_job, jobs_menu};
 
 use super::{State, replay, turn_outcome};
 use crate::agent::Agent;
@@ -32,6 +33,7 @@ enum Name {
     Permissions,
     Trust,
     Set,
+    Mcp,
     Help,
     Quit,
 }
@@ -73,12 +75,14 @@ pub const COMMANDS: &[Command] = &[
     command(Name::Permissions, "permissions", "[remove RULE]", false, "List and remove approval rules"),
     command(Name::Trust, "trust", "", false, "Accept this project's own settings"),
     command(Name::Set, "set", "[KEY [VALUE]]", false, "Show settings, or change one for this run"),
+    command(Name::Mcp, "mcp", "", true, "Show the state of the MCP servers"),
     command(Name::Help, "help", "", true, "List commands and keys"),
     command(Name::Quit, "quit", "[now]", true, "Stop all jobs and exit"),
 ];
 
 /// Any failure, as the words to show.
-type Done = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+type Done = Result<(), Failure>;
 
 /// The first word in lower case, and the rest.
 fn split(text: &str) -> (String, &str) {
@@ -134,6 +138,9 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &Can
         Err(error) => return state.outcome(Err(error)),
     };
     let result = match command.id {
+        Name::New | Name::Resume if state.keeps_conversation => {
+            Err("open conversations from your editor instead".into())
+        }
         Name::New => {
             replay::begin(state, agent);
             Ok(())
@@ -170,6 +177,7 @@ async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &st
             };
             state.events().send(Event::Copy { what });
         }
+        Name::Mcp => state.say(Level::Info, state.tools.services.mcp.describe()),
         Name::Help => state.events().send(Event::Help { text: help() }),
         Name::New | Name::Resume | Name::Compact => {
             state.say(Level::Warning, format!("/{} has to wait for the turn to end", command.name))

@@ -13,6 +13,7 @@ pub fn set(state: &State, arguments: &str) -> Done {
         Some((key, value)) => settings.set(key, value.trim().trim_start_matches('=').trim())?,
         None => arguments.to_lowercase(),
     };
+    state.tools.services.mcp.start(&settings.get().mcp_servers);
     let rows = settings.describe();
     let wanted = rows.iter().filter(|[key, ..]| name.is_empty() || *key == name);
     let lines: Vec<_> = wanted.map(|[key, value, source]| format!("{key} = {value}  ({source})")).collect();
@@ -76,6 +77,7 @@ pub fn trust(state: &State) -> Done {
         return Err("this project has no settings that wait for your acceptance".into());
     };
     state.settings().trust()?;
+    state.tools.services.mcp.start(&state.settings().get().mcp_servers);
     state.say(
         Level::Info,
         format!("Accepted for this project, until they change:\n{}", revealed(settings.trim())),

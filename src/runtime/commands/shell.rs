@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Done, Name, split, usage};
+use super::{Done, Failure, Name, split, usage};
 use crate::backend::ShellList;
 use crate::protocol::{Event, Level, Menu, MenuItem, Topic};
 use crate::runtime::State;
@@ -33,13 +33,16 @@ fn item(shell: &Shell, selected: Option<&Shell>) -> MenuItem {
     }
 }
 
+/// Off the main thread, since a folder on PATH may be on a slow network drive.
+pub async fn discover(state: &Arc<State>) -> Result<ShellList, Failure> {
+    let state = state.clone();
+    Ok(tokio::task::spawn_blocking(move || state.tools.backend.local().map(|local| local.discover()))
+        .await??)
+}
+
 async fn list(state: &Arc<State>) -> Done {
     let local = state.tools.backend.local()?;
-    let looking = state.clone();
-    // A folder on PATH may be on a slow network drive.
-    let ShellList { automatic, selected, shells } =
-        tokio::task::spawn_blocking(move || looking.tools.backend.local().map(|local| local.discover()))
-            .await??;
+    let ShellList { automatic, selected, shells } = discover(state).await?;
     let (name, path, environment) = match &automatic {
         Some(shell) => {
             (format!("Automatic ({})", shell.name), shell.path.as_str(), shell.environment.to_string())

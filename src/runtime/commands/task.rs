@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Done, Name, split, usage};
+use super::{Done, Failure, Name, split, usage};
 use crate::jobs::{self, Cause, Job, Origin};
 use crate::output::first_line;
 use crate::protocol::{Event, Level, Menu, MenuItem, Topic, elapsed};
@@ -16,18 +16,21 @@ pub async fn run(state: &State, arguments: &str) -> Done {
         ("", _) => state.events().send(Event::Menu(jobs_menu(state))),
         ("list", "") if jobs.listed().is_empty() => state.say(Level::Info, "There are no jobs."),
         ("list", "") => state.say(Level::Info, jobs::lines(&jobs.listed())),
-        ("end", id) => {
-            let job = jobs.find(id)?;
-            if !job.is_running() {
-                return Err(format!("{} has already ended: {}", job.id, job.state()).into());
-            }
-            job.stop(Cause::Cancelled(Origin::User));
-            job.ended().await;
-        }
+        ("end", id) => drop(end_job(state, id).await?),
         ("attach", id) => state.viewer.attach(jobs.find(id)?)?,
         _ => return usage(Name::Task),
     }
     Ok(())
+}
+
+pub async fn end_job(state: &State, id: &str) -> Result<Arc<Job>, Failure> {
+    let job = state.tools.jobs.find(id)?;
+    if !job.is_running() {
+        return Err(format!("{} has already ended: {}", job.id, job.state()).into());
+    }
+    job.stop(Cause::Cancelled(Origin::User));
+    job.ended().await;
+    Ok(job)
 }
 
 pub async fn start_terminal(state: &State, command: &str) -> Done {

@@ -1,0 +1,205 @@
+//! `peri acp`: the Agent Client Protocol on stdin and stdout. Each conversation has a runtime of its own.
+
+mod rpc;
+mod session;
+mod updates;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+
+use agent_client_protocol_schema::ProtocolVersion;
+use agent_client_protocol_schema::v1::{self as acp, ContentBlock, EmbeddedResourceResource, Error};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use self::rpc::{Client, Incoming, Reply};
+use self::session::Order;
+use crate::protocol::{Op, Query};
+use crate::runtime::{Options, Resume};
+use crate::settings::McpServer;
+
+/// An order that lacks only the right to answer it.
+type Pending = Box<dyn FnOnce(Reply) -> Order>;
+
+struct Server {
+    options: Options,
+    client: Client,
+    sessions: HashMap<String, mpsc::UnboundedSender<Order>>,
+    /// A new session gives its ID here once it has one.
+    opened: mpsc::UnboundedSender<(String, mpsc::UnboundedSender<Order>)>,
+    tasks: JoinSet<()>,
+}
+
+/// Returns, having ended everything, when the client goes away or an op arrives on `stop`.
+pub async fn serve(options: Options, mut stop: mpsc::UnboundedReceiver<Op>) -> io::Result<()> {
+    let ((client, mut writing), mut reader) = (Client::on_stdout(), rpc::Reader::on_stdin());
+    let (opened, mut newly_opened) = mpsc::unbounded_channel();
+    let mut server = Server { options, client, sessions: HashMap::new(), opened, tasks: JoinSet::new() };
+    loop {
+        tokio::select! {
+            biased;
+            Some((id, orders)) = newly_opened.recv() => drop(server.sessions.insert(id, orders)),
+            Some(_) = server.tasks.join_next() => server.sessions.retain(|_, orders| !orders.is_closed()),
+            _ = stop.recv() => break,
+            _ = &mut writing => break,
+            message = reader.next(&server.client) => match message {
+                Some(Incoming { method, params, reply }) => server.dispatch(&method, params, reply),
+                None => break,
+            },
+        }
+    }
+    let Server { sessions, client, tasks, .. } = server;
+    drop((sessions, newly_opened));
+    tasks.join_all().await;
+    drop(client);
+    if !writing.is_finished() {
+        let _ = tokio::time::timeout(crate::process::GRACE, writing).await;
+    }
+    Ok(())
+}
+
+/// The parameters of the extension methods.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Params {
+    session_id: String,
+    shell: Option<String>,
+    distribution: Option<String>,
+    job_id: Option<String>,
+}
+
+fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
+    serde_json::from_value(params).map_err(|error| Error::invalid_params().data(json!(error.to_string())))
+}
+
+impl Server {
+    fn dispatch(&mut self, method: &str, params: Value, reply: Reply) {
+        let opening = match method {
+            "initialize" => return reply.send(Ok(introduction())),
+            "session/new" => {
+                parse(params).map(|new: acp::NewSessionRequest| (new.cwd, new.mcp_servers, None))
+            }
+            "session/load" => parse(params).map(|load: acp::LoadSessionRequest| {
+                (load.cwd, load.mcp_servers, Some(load.session_id.to_string()))
+            }),
+            _ => {
+                return match self.order(method, params) {
+                    Ok((session, order)) => drop(session.send(order(reply))),
+                    Err(error) => reply.fail(error),
+                };
+            }
+        };
+        match opening {
+            Ok((folder, servers, id)) => self.open(folder, servers, id, reply),
+            Err(error) => reply.fail(error),
+        }
+    }
+
+    fn open(&mut self, folder: PathBuf, servers: Vec<acp::McpServer>, id: Option<String>, reply: Reply) {
+        // A conversation that is loaded again must first let go of its file.
+        let earlier = id.as_ref().and_then(|id| self.sessions.remove(id));
+        let options = Options {
+            folder,
+            resume: id.map_or(Resume::No, Resume::Id),
+            attended: true,
+            keeps_conversation: true,
+            mcp_servers: servers.into_iter().filter_map(mcp_server).collect(),
+            ..self.options.clone()
+        };
+        let (client, opened) = (self.client.clone(), self.opened.clone());
+        self.tasks.spawn(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.send(Order::Close);
+                earlier.closed().await;
+            }
+            session::run(options, client, reply, opened).await;
+        });
+    }
+
+    fn order(&self, method: &str, params: Value) -> Result<(&mpsc::UnboundedSender<Order>, Pending), Error> {
+        let named = parse::<Params>(params.clone());
+        let required = |field: fn(&Params) -> &Option<String>, name: &str| {
+            field(named.as_ref().map_err(Error::clone)?)
+                .clone()
+                .ok_or_else(|| Error::invalid_params().data(json!(format!("missing field `{name}`"))))
+        };
+        let ask = |query: Query| Box::new(move |reply| Order::Query(query, reply));
+        let order: Pending = match method {
+            "session/prompt" => {
+                let text = prompt_text(parse::<acp::PromptRequest>(params)?.prompt)?;
+                Box::new(|reply| Order::Prompt(text, reply))
+            }
+            "session/cancel" => Box::new(|_| Order::Cancel),
+            "session/set_config_option" => {
+                match (params["configId"].as_str(), params["value"].as_str().map(str::to_owned)) {
+                    (Some(updates::SHELL_OPTION), Some(which)) => {
+                        Box::new(|reply| Order::SetShell(which, reply))
+                    }
+                    _ => {
+                        return Err(Error::invalid_params()
+                            .data(json!("the only option is `shell`, and its value is an ID")));
+                    }
+                }
+            }
+            "_periwinkle/shells/list" | "_periwinkle/shells/refresh" => {
+                ask(Query::Shells { with_distributions: true })
+            }
+            "_periwinkle/shells/select" => {
+                ask(Query::SelectShell(required(|params| &params.shell, "shell")?))
+            }
+            "_periwinkle/wsl/open" => {
+                ask(Query::OpenDistribution(required(|params| &params.distribution, "distribution")?))
+            }
+            "_periwinkle/jobs/list" => ask(Query::Jobs),
+            "_periwinkle/jobs/end" => ask(Query::EndJob(required(|params| &params.job_id, "jobId")?)),
+            _ => return Err(Error::method_not_found()),
+        };
+        let id = named?.session_id;
+        Ok((self.sessions.get(&id).ok_or_else(|| Error::session_not_found(id))?, order))
+    }
+}
+
+fn introduction() -> acp::InitializeResponse {
+    let capabilities = acp::AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true))
+        .mcp_capabilities(acp::McpCapabilities::new().http(true));
+    acp::InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .agent_info(acp::Implementation::new("periwinkle", env!("CARGO_PKG_VERSION")))
+}
+
+fn mcp_server(server: acp::McpServer) -> Option<(String, McpServer)> {
+    match server {
+        acp::McpServer::Stdio(server) => {
+            let env = server.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+            Some((
+                server.name,
+                McpServer::Stdio { command: server.command.display().to_string(), args: server.args, env },
+            ))
+        }
+        acp::McpServer::Http(server) => {
+            let headers = server.headers.into_iter().map(|header| (header.name, header.value)).collect();
+            Some((server.name, McpServer::Http { url: server.url, headers }))
+        }
+        // `initialize` does not offer the others.
+        _ => None,
+    }
+}
+
+fn prompt_text(blocks: Vec<ContentBlock>) -> Result<String, Error> {
+    let text = |block| match block {
+        ContentBlock::Text(text) => Ok(text.text),
+        ContentBlock::ResourceLink(link) => Ok(format!("[{}]({})", link.name, link.uri)),
+        ContentBlock::Resource(acp::EmbeddedResource {
+            resource: EmbeddedResourceResource::TextResourceContents(file),
+            ..
+        }) => Ok(format!("\n<file uri={:?}>\n{}\n</file>\n", file.uri, file.text)),
+        _ => Err(Error::invalid_params().data(json!("a prompt can hold only text, links and text files"))),
+    };
+    blocks.into_iter().map(text).collect()
+}

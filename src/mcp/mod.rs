@@ -1,0 +1,228 @@
+//! Tools from MCP servers. Only this module knows the MCP library.
+
+mod connection;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, ServerResult, Tool};
+use rmcp::service::{Peer, PeerRequestOptions, RoleClient};
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::files;
+use crate::jobs::Scratch;
+use crate::model::ToolSpec;
+use crate::output::{Secrets, first_line};
+use crate::protocol::{Events, Level};
+use crate::settings::McpServer;
+
+/// A request to the model waits this long after a server's start for its tools. Those of a slower one join later.
+const AWAITED: Duration = Duration::from_secs(5);
+const LONGEST_CALL: Duration = Duration::from_secs(600);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the MCP server {server} {problem}")]
+pub struct McpError {
+    server: String,
+    problem: String,
+}
+
+enum State {
+    Starting(Instant),
+    /// Each tool is under the name that the model knows it by.
+    Ready(Peer<RoleClient>, BTreeMap<String, Tool>),
+    Failed(String),
+}
+
+pub struct Mcp {
+    servers: watch::Sender<BTreeMap<String, State>>,
+    scratch: Arc<Scratch>,
+    folder: PathBuf,
+    hidden_variables: Vec<String>,
+    secrets: Arc<Secrets>,
+    events: Events,
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Mcp {
+    pub fn new(
+        scratch: Arc<Scratch>,
+        folder: PathBuf,
+        hidden_variables: Vec<String>,
+        secrets: Arc<Secrets>,
+        events: Events,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            servers: Default::default(),
+            scratch,
+            folder,
+            hidden_variables,
+            secrets,
+            events,
+            closing: Default::default(),
+            tasks: Default::default(),
+        })
+    }
+
+    /// Starts, in the background, those that have not been started.
+    pub fn start(self: &Arc<Self>, servers: &BTreeMap<String, McpServer>) {
+        for (name, server) in servers.iter().filter(|(name, _)| !self.servers.borrow().contains_key(*name)) {
+            self.set(name, State::Starting(Instant::now()));
+            self.tasks.spawn(connection::run(self.clone(), name.clone(), server.clone()));
+        }
+    }
+
+    fn set(&self, name: &str, state: State) {
+        if let State::Failed(problem) = &state {
+            self.events.notice(Level::Warning, self.secrets.mask(format!("The MCP server {name} {problem}")));
+        }
+        self.servers.send_modify(|servers| _ = servers.insert(name.to_owned(), state));
+    }
+
+    /// Gives servers that have only just been started their moment.
+    pub async fn settled(&self) {
+        let started = |state: &State| if let State::Starting(at) = state { Some(*at) } else { None };
+        let Some(latest) =
+            self.servers.borrow().values().filter_map(started).max().filter(|at| at.elapsed() < AWAITED)
+        else {
+            return;
+        };
+        let mut changes = self.servers.subscribe();
+        let all_started = async {
+            changes.wait_for(|servers| servers.values().all(|state| started(state).is_none())).await.is_ok()
+        };
+        if timeout_at(latest + AWAITED, all_started).await.is_err() {
+            let servers = self.servers.borrow();
+            let slow: Vec<_> = servers
+                .iter()
+                .filter(|(_, state)| started(state).is_some())
+                .map(|(name, _)| name.as_str())
+                .collect();
+            self.events.notice(
+                Level::Warning,
+                format!("Going on without the MCP server {}, which has not answered yet.", slow.join(", ")),
+            );
+        }
+    }
+
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        let spec = |(name, tool): (&String, &Tool)| {
+            let description = tool.description.as_deref().unwrap_or_default();
+            let mut parameters = (*tool.input_schema).clone();
+            parameters.remove("$schema");
+            ToolSpec {
+                name: name.clone(),
+                description: description[..description.floor_char_boundary(4000)].to_owned(),
+                parameters: parameters.into(),
+            }
+        };
+        self.servers
+            .borrow()
+            .values()
+            .filter_map(|state| if let State::Ready(_, tools) = state { Some(tools) } else { None })
+            .flatten()
+            .map(spec)
+            .collect()
+    }
+
+    fn find(&self, name: &str) -> Option<(String, Peer<RoleClient>, String)> {
+        self.servers.borrow().iter().find_map(|(server, state)| match state {
+            State::Ready(peer, tools) => {
+                Some((server.clone(), peer.clone(), tools.get(name)?.name.to_string()))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    /// Returns the result as text, and whether the server calls it an error.
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: JsonObject,
+        cancel: &CancellationToken,
+    ) -> Result<(String, bool), McpError> {
+        let (server, peer, tool) = self
+            .find(name)
+            .ok_or_else(|| McpError { server: format!("of {name}"), problem: "has ended".into() })?;
+        let failed =
+            |problem: String| McpError { server: server.clone(), problem: first_line(&problem, 2000) };
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(
+            CallToolRequestParams::new(tool).with_arguments(arguments),
+        ));
+        let mut pending = peer
+            .send_cancellable_request(request, PeerRequestOptions::no_options())
+            .await
+            .map_err(|error| failed(format!("failed: {error}")))?;
+        match cancel.run_until_cancelled(tokio::time::timeout(LONGEST_CALL, &mut pending.rx)).await {
+            Some(Ok(Ok(Ok(ServerResult::CallToolResult(result))))) => {
+                Ok((text_of(&serde_json::json!(result)), result.is_error.unwrap_or(false)))
+            }
+            Some(Ok(Ok(Ok(_)))) => Err(failed("gave an answer that is not a tool's result".into())),
+            Some(Ok(Ok(Err(error)))) => Err(failed(format!("failed: {error}"))),
+            Some(Ok(Err(_))) => Err(failed("ended before it answered".into())),
+            Some(Err(_)) | None => {
+                tokio::spawn(pending.cancel(None));
+                Err(failed("did not answer within 10 minutes".into()))
+            }
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let line = |(name, state): (&String, &State)| match state {
+            State::Starting(_) => format!("{name}: starting"),
+            State::Ready(_, tools) => format!(
+                "{name}: ready, {} tools ({})",
+                tools.len(),
+                first_line(&tools.values().map(|tool| &*tool.name).collect::<Vec<_>>().join(", "), 300)
+            ),
+            State::Failed(problem) => format!("{name}: {problem}"),
+        };
+        let lines: Vec<_> = self.servers.borrow().iter().map(line).collect();
+        if lines.is_empty() {
+            "No MCP server is set up. Add one under mcp-servers in settings.toml.".into()
+        } else {
+            lines.join("\n")
+        }
+    }
+
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+/// Providers accept only short names of plain characters. A name that had to change is kept unique by a digest.
+fn tool_name(server: &str, tool: &str) -> String {
+    let name = format!("mcp__{server}__{tool}");
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
+    if plain == name && name.len() <= 64 { name } else { format!("{plain:.57}_{:.6}", files::digest(&name)) }
+}
+
+fn text_of(result: &Value) -> String {
+    let block = |block: &Value| match block["text"]
+        .as_str()
+        .or(block["resource"]["text"].as_str())
+        .or(block["uri"].as_str())
+    {
+        Some(text) => text.to_owned(),
+        None => format!("[{} content, not shown]", block["type"].as_str().unwrap_or("other")),
+    };
+    let blocks: Vec<_> = result["content"].as_array().into_iter().flatten().map(block).collect();
+    if blocks.is_empty() {
+        result.get("structuredContent").map_or("(no output)".into(), Value::to_string)
+    } else {
+        blocks.join("\n")
+    }
+}

@@ -1,0 +1,83 @@
+//! Our ends of a command's pipes or ConPTY. Anonymous pipes can only block, so each has a thread.
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use portable_pty::{MasterPty, PtySize};
+use tokio::sync::mpsc;
+
+use crate::protocol::Size;
+
+pub fn pty_size(size: Size) -> PtySize {
+    PtySize { rows: size.rows.get(), cols: size.cols.get(), ..PtySize::default() }
+}
+
+pub struct Output {
+    chunks: mpsc::Receiver<Vec<u8>>,
+    unread: std::io::Cursor<Vec<u8>>,
+}
+
+impl Output {
+    /// How long to wait for the end of the stream after a tree has gone. Only a process that broke away can use it up.
+    pub const DRAIN: Duration = Duration::from_secs(1);
+
+    pub(super) fn new(mut reader: impl Read + Send + 'static) -> Self {
+        let (sender, chunks) = mpsc::channel(2);
+        std::thread::spawn(move || {
+            let mut buffer = vec![0; 64 * 1024];
+            while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                if sender.blocking_send(buffer[..length].to_vec()).is_err() {
+                    break;
+                }
+            }
+        });
+        Self { chunks, unread: Default::default() }
+    }
+
+    /// Returns 0 at the end.
+    pub async fn read(&mut self, buffer: &mut [u8]) -> usize {
+        if self.unread.position() == self.unread.get_ref().len() as u64 {
+            self.unread = std::io::Cursor::new(self.chunks.recv().await.unwrap_or_default());
+        }
+        self.unread.read(buffer).unwrap_or(0)
+    }
+}
+
+enum Message {
+    Bytes(Vec<u8>),
+    Resize(Size),
+}
+
+/// Writes without ever making the caller wait. Dropping it closes the pipe or the ConPTY.
+pub struct Input(mpsc::Sender<Message>);
+
+impl Input {
+    pub(super) fn new(
+        mut writer: Box<dyn Write + Send>,
+        terminal: Option<Box<dyn MasterPty + Send>>,
+    ) -> Self {
+        let (sender, mut messages) = mpsc::channel(1024);
+        // Closing a ConPTY waits until its output has been read, so that too happens here.
+        std::thread::spawn(move || {
+            while let Some(message) = messages.blocking_recv() {
+                // These fail only when the program has gone.
+                match message {
+                    Message::Bytes(bytes) => drop(writer.write_all(&bytes)),
+                    Message::Resize(size) => {
+                        drop(terminal.as_ref().map(|terminal| terminal.resize(pty_size(size))))
+                    }
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// Returns false if the program has stopped reading.
+    pub fn send(&self, bytes: Vec<u8>) -> bool {
+        self.0.try_send(Message::Bytes(bytes)).is_ok()
+    }
+
+    pub fn resize(&self, size: Size) {
+        let _ = self.0.try_send(Message::Resize(size));
+    }
+}

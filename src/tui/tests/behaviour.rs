@@ -1,0 +1,231 @@
+use ratatui::style::Color;
+
+use super::*;
+use crate::tui::app::Effect;
+use crate::tui::terminal::Request;
+
+fn submitted(text: &str) -> Vec<Op> {
+    vec![Op::Submit(text.into())]
+}
+
+#[test]
+fn the_view_stays_put_while_scrolled_up() {
+    let mut rig = Rig::new(60, 20);
+    let before = rig.events([said(&format!("```\n{}", numbered(0..100)))]).key(KeyCode::PageUp).screen();
+    for number in 100..400 {
+        assert_eq!(rig.events([said(&numbered(number..number + 1))]).screen(), before);
+    }
+    assert!(rig.key(KeyCode::Esc).screen().contains("line 399."));
+}
+
+#[test]
+fn streaming_and_resizing_end_as_if_the_text_had_come_at_once() {
+    let text = [MARKDOWN, &numbered(0..9), "* a\n\n* b\n\nTitle\n===\n\n    indented\n\n10. x\n\n11. y"]
+        .join("\n\n");
+    let mut rig = Rig::new(70, 90);
+    for (index, c) in text.chars().enumerate() {
+        rig.events([said(&c.to_string())]);
+        match index {
+            100 | 300 => rig.resize(20, 5),
+            150 | 320 => rig.resize(70, 90),
+            _ => &mut rig,
+        };
+    }
+    assert_eq!(rig.screen(), Rig::new(70, 90).events([said(&text)]).screen());
+    (0..9).for_each(|number| assert_eq!(rig.screen().matches(&format!("line {number}.")).count(), 1));
+}
+
+#[test]
+fn a_copy_equals_its_source() {
+    let (heredoc, long) = ("cat <<'END'\n\tindented  \nEND", format!("echo {}", "word ".repeat(39)));
+    let answer = format!("Run:\n\n```sh\n{heredoc}\n```\n");
+    let mut rig = Rig::new(60, 20);
+    rig.events([Event::CallStart(command(1, &long)), said(&answer)])
+        .events([Copyable::Command, Copyable::Code, Copyable::Answer].map(|what| Event::Copy { what }));
+    assert_eq!(
+        rig.app.effects,
+        [&long, heredoc, &answer].map(|text| Effect::Terminal(Request::Copy(text.to_string())))
+    );
+}
+
+#[test]
+fn a_paste_of_any_size_is_one_unsent_draft() {
+    let mut rig = Rig::new(60, 20);
+    assert!(
+        rig.input(Input::Paste("one\r\ntwo\r\nthree".into())).screen().contains("› one\n  two\n  three\n")
+    );
+    let huge = numbered(0..100_000);
+    assert!(rig.input(Input::Paste(huge.clone())).text("!").screen().contains("[text 1: 100000 lines"));
+    assert_eq!(rig.sent(), []);
+    assert_eq!(rig.text("\n").sent(), submitted(&format!("one\ntwo\nthree{huge}!")));
+}
+
+#[test]
+fn editing_goes_by_whole_characters() {
+    let mut rig = Rig::new(12, 20);
+    rig.text("a👩‍👩‍👧e\u{301}測").key(KeyCode::Left).key(KeyCode::Backspace).key(KeyCode::Left).text("|");
+    assert_eq!(rig.app.composer.text(), "a|👩‍👩‍👧測");
+    rig.key(KeyCode::Delete).control('e').text("試測試測x");
+    assert_eq!(rig.terminal.get_cursor_position().unwrap().x, 7);
+    assert_eq!(rig.key(KeyCode::Up).text("^\n").sent(), submitted("a|測^試測試測x"));
+}
+
+#[test]
+fn readline_keys_undo_and_history() {
+    let mut rig = Rig::new(60, 20);
+    assert_eq!(
+        rig.text("one a/two")
+            .control('w')
+            .control('a')
+            .control('y')
+            .text(" ")
+            .control('k')
+            .control('_')
+            .text("\n")
+            .sent(),
+        submitted("a/two one ")
+    );
+    rig.text("second\ndraft");
+    rig.app.recall = crate::tui::recall::Recall::new(rig.app.setup.history_file.clone());
+    assert_eq!(rig.key(KeyCode::Up).key(KeyCode::Up).app.composer.text(), "a/two one");
+    assert_eq!(rig.key(KeyCode::Down).key(KeyCode::Down).app.composer.text(), "draft");
+    assert_eq!(rig.control('r').text("two\n").app.composer.text(), "a/two one");
+}
+
+#[test]
+fn ctrl_c_clears_then_interrupts_then_quits() {
+    let mut rig = Rig::new(60, 20);
+    assert_eq!(rig.events([Event::Busy]).text("draft").control('c').sent(), []);
+    assert_eq!(rig.control('c').control('c').sent(), [Op::Interrupt, Op::Submit("/quit".into())]);
+}
+
+#[test]
+fn file_names_complete_and_respect_gitignore() {
+    let mut rig = Rig::new(60, 20);
+    [(".gitignore", "*.o"), ("main.o", ""), ("main file.c", "")]
+        .iter()
+        .for_each(|(name, text)| std::fs::write(rig.folder.path().join(name), text).unwrap());
+    rig.input(Input::Paste("see @main".into()));
+    while !rig.woken().app.suggestions.is_open() {}
+    assert!(!rig.screen().contains("main.o"));
+    assert_eq!(rig.key(KeyCode::Tab).text("now\n").sent(), submitted("see @\"main file.c\" now"));
+}
+
+#[test]
+fn code_is_coloured_unless_colour_is_refused() {
+    let mut rig = Rig::new(60, 20);
+    let has_green = |rig: &mut Rig| {
+        rig.events([]).terminal.backend().buffer().content.iter().any(|cell| cell.fg == Color::Green)
+    };
+    assert!(has_green(rig.events([said("```python\nx = 'text'\n```")]).woken()));
+    rig.app.setup.no_color = true;
+    assert!(rig.events([]).terminal.backend().buffer().content.iter().all(|cell| cell.fg == Color::Reset));
+}
+
+#[test]
+fn the_picker_has_two_levels() {
+    let mut rig = Rig::new(80, 20);
+    assert_eq!(rig.events([Event::Menu(shells())]).text("a b\n").sent(), submitted("/shell wsl \"A b\""));
+    let inside = Menu { title: "Shells in A b".into(), back: Some("/shell".into()), ..shells() };
+    assert_eq!(rig.events([Event::Menu(inside.clone())]).key(KeyCode::Esc).sent(), submitted("/shell"));
+    // A probe that ends after the user has left opens nothing.
+    assert!(!rig.events([Event::MenuUpdate(inside)]).screen().contains("Shells in"));
+}
+
+#[test]
+fn only_a_deliberate_key_answers_a_question() {
+    let asked = |millis| {
+        let mut rig = Rig::new(80, 20);
+        rig.events([question(command(1, "x"))]).after(millis);
+        rig
+    };
+    for (millis, typed) in
+        [(0, "y\n"), (499, "\n"), (900, "yes 1 more thing\n"), (900, "and\n"), (900, "even\n")]
+    {
+        let mut rig = asked(millis);
+        assert_eq!(rig.text(typed).after(5000).sent(), [], "{typed}");
+        assert_eq!(rig.app.composer.text(), typed.trim());
+    }
+    // A slow typist, who pauses before each key.
+    assert_eq!(
+        "okay\n"
+            .chars()
+            .fold(&mut asked(0), |rig, c| rig.after(2000).text(&c.to_string()))
+            .after(2000)
+            .sent(),
+        []
+    );
+    let once = [Op::Answer { question: 1, answer: Answer::Once }];
+    assert_eq!(asked(500).text("y").after(400).sent(), once);
+    assert_eq!(asked(0).text("draft").after(500).key(KeyCode::Up).text("\n").sent(), once);
+    // The key that answered one question does not answer the next.
+    assert_eq!(asked(0).events([question(command(2, "y"))]).after(500).text("\n\n").sent(), once);
+}
+
+#[test]
+fn it_rings_only_when_unfocused_and_never_wakes_when_idle() {
+    let mut rig = Rig::new(80, 20);
+    assert_eq!(rig.app.next_alarm(rig.now), None);
+    rig.events([Event::Busy, question(command(1, "x"))]).after(500);
+    assert_eq!((rig.app.next_alarm(rig.now), rig.app.effects.len()), (None, 0));
+    rig.input(Input::FocusLost)
+        .events([question(command(2, "x"))])
+        .after(10_000)
+        .events([Event::Idle { outcome: Outcome::Done }]);
+    assert_eq!(rig.app.effects, [Effect::Terminal(Request::Bell), Effect::Terminal(Request::Bell)]);
+}
+
+#[test]
+fn random_keys_pastes_events_and_resizes_never_panic() {
+    use KeyCode::{
+        Backspace, Char, Delete, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Tab, Up,
+    };
+    let texts = [
+        "",
+        "word ",
+        "測試",
+        "👩‍👩‍👧",
+        "e\u{301}",
+        "\t",
+        "\r\n",
+        "\x1b[2J",
+        "/s",
+        "@",
+        "!",
+        "İ",
+        "\u{200b}",
+        "| a |\n|-|\n",
+        "> - 1. ",
+        "```rs\n",
+        MARKDOWN,
+    ];
+    let keys = [Enter, Esc, Tab, Backspace, Delete, Left, Right, Up, Down, Home, End, PageUp, PageDown];
+    for seed in 0..12 {
+        let (mut rig, mut random) = (Rig::new(80, 24), fastrand::Rng::with_seed(seed));
+        for id in 0..500 {
+            let text = (0..random.usize(..4)).map(|_| texts[random.usize(..texts.len())]).collect::<String>();
+            let modifiers =
+                [KeyModifiers::NONE, KeyModifiers::NONE, KeyModifiers::CONTROL, KeyModifiers::ALT]
+                    [random.usize(..4)];
+            match random.u8(..30) {
+                0..8 => rig.input(Input::Key(KeyEvent::new(keys[random.usize(..keys.len())], modifiers))),
+                8..16 => rig.input(Input::Key(KeyEvent::new(Char(random.lowercase()), modifiers))),
+                16..20 => rig.input(Input::Paste(text)),
+                20..22 => rig.resize(random.u16(1..90), random.u16(1..30)),
+                22..24 => rig.events([said(&text)]),
+                24 => {
+                    rig.events([Event::CallStart(command(id, &text)), ended(id, 1, &text), Event::ReplyEnd])
+                }
+                25 => rig.events([question(command(id, &text))]),
+                26 => rig.events([Event::Menu(Menu { error: Some(text), ..shells() })]),
+                27 => rig.events([
+                    Event::User { text: text.clone() },
+                    Event::Reasoning { text },
+                    Event::ReplyDropped,
+                ]),
+                _ => rig.after(600).key(Esc),
+            };
+            assert!(!rig.screen().contains(|c: char| c.is_control() && c != '\n'));
+        }
+    }
+}
