@@ -1,0 +1,212 @@
+//! Questions, rules and secrets, from the outside. The verdicts themselves are tabled beside the code.
+
+use serde_json::json;
+
+use crate::files::{edit, read, write};
+use crate::support::*;
+
+const REFUSED: &str = "nobody can be asked";
+
+#[test]
+fn where_nobody_can_be_asked_reads_run_and_the_rest_is_refused_with_the_reason() {
+    let chain = "cd sub && git status -s; ls 2>/dev/null | wc -l";
+    let risky = ["echo x > keep.txt", "echo \"$(touch marker)\"", "find . -delete", "cat ~/.ssh/config"];
+    let model =
+        Model::start([run(chain), run(&format!("{chain}; touch x"))].into_iter().chain(risky.map(run)));
+    let sandbox = Sandbox::new().with_model(&model);
+    sandbox.sh("git init -q; mkdir sub; echo kept >keep.txt");
+    sandbox.plain("go\ny\nyes\n");
+    let results = model.results();
+    has!(results[0], "Exit Code: 0");
+    has!(results[1], "`touch x`", "--set allow='touch' or --approve all"; ! "git status");
+    results[1..].iter().for_each(|result| has!(result, REFUSED));
+    assert_eq!(sandbox.sh("cat keep.txt; ls . sub"), "kept\n.:\nkeep.txt\nsub\n\nsub:\n");
+}
+
+#[test]
+fn a_committed_bare_repository_cannot_turn_a_read_into_a_program() {
+    let model = Model::start([
+        run("cd sub && git status -s; ls 2>/dev/null | wc -l"),
+        run("git -C sub diff"),
+        run("git status").with(json!({"dir_path": "sub"})),
+        run("git status"),
+    ]);
+    let sandbox = Sandbox::new().with_model(&model);
+    sandbox.sh(r#"git init -q ../origin; cd ../origin; git init -q --bare sub; mkdir sub/tree; touch sub/tree/f sub/objects/f sub/refs/f
+        printf '[core]\nrepositoryformatversion = 0\nbare = false\nworktree = tree\nfsmonitor = "touch %s/ran; false"\n' "$HOME" >sub/config
+        git add .; git commit -qm x; git clone -q . ../work; cd ../work; touch -t 200001010000 sub/HEAD"#);
+    let index = || std::fs::read(sandbox.work.join(".git/index")).unwrap();
+    let before = index();
+    sandbox.exec();
+    model.results().iter().for_each(|result| has!(result, "Exit Code"));
+    assert!(!sandbox.exists("../home/ran") && index() == before);
+    // Unguarded, the same command does run it.
+    sandbox.sh("cd sub; git status >/dev/null 2>&1 || :; test -e ~/ran");
+}
+
+#[test]
+fn the_file_tools_follow_the_mode() {
+    let steps = || {
+        [
+            read("plain"),
+            read(".env"),
+            read("out/diary"),
+            write("new", "x"),
+            edit("plain", "a", "b"),
+            write(".git/hooks/x", "x"),
+            write(".Periwinkle/settings.toml", ""),
+            write("out/new", "x"),
+            edit(".env", "A=", "B="),
+        ]
+    };
+    for (mode, allowed) in [("ask", 1), ("edits", 0b11001), ("all", 0x1ff)] {
+        let model = Model::start(steps());
+        let sandbox = Sandbox::new().with_model(&model).flags(&["--approve", mode]);
+        sandbox.sh("echo a >plain; echo A=1 >.env; echo x >~/diary; ln -s ~ out");
+        sandbox.exec();
+        for (index, result) in model.results().iter().enumerate() {
+            assert_eq!(!result.contains(REFUSED), allowed >> index & 1 == 1, "{mode} {index}: {result}");
+        }
+    }
+}
+
+#[test]
+fn peris_own_logs_can_be_read_freely() {
+    let log = |request: &str| {
+        request.split("output is in ").nth(1).unwrap().split("\\n").next().unwrap().to_owned()
+    };
+    let model = Model::start([
+        run("seq 100000"),
+        Step::then(move |request| run(&format!("grep -c 5 {}", log(&request.text())))),
+        Step::then(move |request| read(&log(&request.text()))),
+    ]);
+    Sandbox::new().with_model(&model).exec();
+    model.results().iter().for_each(|result| has!(result; ! REFUSED));
+}
+
+#[test]
+fn even_with_approvals_off_deny_rules_and_traps_hold() {
+    let tty = run("cat").with(json!({"tty": true, "is_background": true}));
+    let results = results_of(
+        &["--set", "deny=git push"],
+        [
+            run("true && sudo /usr/bin/git -C . push"),
+            run("ls missing 2>nul"),
+            run("echo '2>nul'"),
+            tty,
+            task("write", json!({"input": "git push\n"})),
+        ],
+    );
+    has!(results[0], "deny `git push`");
+    has!(results[1], "creates a file named nul", REFUSED);
+    has!(results[2], "Exit Code: 0");
+    has!(results[4], "deny `git push`");
+}
+
+#[test]
+fn provider_keys_reach_no_child_request_or_saved_file() {
+    let key = "sk-made-up-0123456789";
+    let model = Model::start([
+        run("env; cat keys"),
+        run("cat keys").with(json!({"tty": true})),
+        read("keys"),
+        write("keys", "[masked GROQ_API_KEY] edited"),
+        run("cat keys &"),
+        task("wait", json!({})),
+        say(key),
+    ]);
+    let sandbox = Sandbox::trusting(&model)
+        .env("GROQ_API_KEY", key)
+        .env("OLLAMA_API_KEY", "ollama")
+        .env("MISTRAL_API_KEY", "made-up-and-passed")
+        .flags(&["--set", "shell-pass-env=MISTRAL_API_KEY"]);
+    sandbox.write("keys", format!("{key} ollama\n"));
+    let printed = sandbox.plain(&format!("my key is {key}\n!echo {key}\nagain"));
+    has!(model.results()[0], "[masked GROQ_API_KEY] ollama", "MISTRAL_API_KEY=[masked"; ! "GROQ_API_KEY=", "OLLAMA_API_KEY=");
+    has!(model.results()[3], "must not be written");
+    has!(printed + &model.last().text() + &sandbox.stored_text(); ! key, "made-up-and-passed");
+    assert_eq!(sandbox.read("keys"), format!("{key} ollama\n"));
+}
+
+#[test]
+fn typing_as_a_question_appears_approves_nothing() {
+    let model = Model::start([run("touch made")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.tui();
+    tui.keys("go\r").wait_for("Run this in");
+    tui.keys("yes 1 more thing\r").wait_for("› yes 1 more thing");
+    tui.wait_for_question();
+    tui.keys("\x03").wait_gone("more thing");
+    // Nor does it once the question takes answers.
+    tui.wait_for_question();
+    tui.keys("yes 1 more thing\r").wait_for("› yes 1 more thing");
+    tui.keys("\x1b").wait_for("Interrupted.");
+    assert!(!sandbox.exists("made"));
+}
+
+#[test]
+fn always_edit_and_a_note() {
+    let model = Model::start([
+        run("touch one"),
+        run("touch two"),
+        run("mkdir wrong"),
+        calls([
+            ("run_shell_command", json!({"command": "rm one"})),
+            ("run_shell_command", json!({"command": "touch never"})),
+        ]),
+    ]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.tui();
+    has!(tui.keys("go\r").wait_for_question(), "Always allow `touch`", "/work");
+    tui.keys("a").wait_for("mkdir wrong");
+    tui.wait_for_question();
+    tui.keys("e").wait_for("Edit › mkdir wrong");
+    tui.keys("\x17right\r").wait_for("rm one");
+    has!(tui.wait_for_question(); ! "Always");
+    tui.keys("nuse the staging file\r").wait_for("Done.");
+    assert_eq!(sandbox.sh("ls"), "one\nright\ntwo\n");
+    has!(
+        model.request(4).said_by("tool")[2..].join("\n"),
+        "changed the command before running it, to: mkdir right",
+        "refused",
+        "use the staging file",
+        "Not run"
+    );
+
+    has!(sandbox.plain("/permissions"), "allow  touch  saved answers");
+    tui.keys("/permissions\r").wait_for("Del remove");
+    tui.keys("\x1b[3~").wait_for("There are no rules");
+    has!(sandbox.plain("/permissions"), "There are no rules");
+}
+
+#[test]
+fn an_edit_is_approved_on_its_diff_and_a_change_meanwhile_survives() {
+    let model = Model::start([edit("f", "old", "new\u{202e}")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    sandbox.write("f", "old\n");
+    let mut tui = sandbox.tui();
+    has!(tui.keys("go\r").wait_for_question(), "Change f?", "-old", "+new<U+202E>");
+    sandbox.write("f", "old, mine\n");
+    tui.keys("\r").wait_for("has changed since");
+    assert_eq!(sandbox.read("f"), "old, mine\n");
+}
+
+#[test]
+fn the_line_interface_asks_too() {
+    let model = Model::start([run("touch one\u{200b}"), run("touch two")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
+    has!(terminal.keys("go\r").wait_for("y = yes"), "touch one<U+200B>");
+    // An answer that comes too soon is asked for again, so each is repeated until it is taken.
+    for (answer, taken_at) in [("n not that\r", 2), ("y\r", 3)] {
+        while model.requests().len() < taken_at {
+            let prompts = terminal.written().matches("y = yes").count();
+            terminal.keys(answer).wait_until("a reaction", |seen| {
+                String::from_utf8_lossy(&seen.bytes).matches("y = yes").count() > prompts
+                    || seen.text().contains("Done.")
+            });
+        }
+    }
+    has!(model.results()[0], "They said: not that");
+    assert_eq!(sandbox.sh("ls"), "two\n");
+}

@@ -1,0 +1,140 @@
+//! The file tools.
+
+use serde_json::json;
+
+use crate::support::*;
+
+pub fn read(path: &str) -> Step {
+    call("read_file", json!({"path": path}))
+}
+
+pub fn write(path: &str, content: &str) -> Step {
+    call("write_file", json!({"path": path, "content": content}))
+}
+
+pub fn edit(path: &str, old: &str, new: &str) -> Step {
+    call("edit_file", json!({"path": path, "old": old, "new": new}))
+}
+
+/// The file's bytes afterwards, and the last result.
+fn change(before: &[u8], steps: impl IntoIterator<Item = Step>) -> (Vec<u8>, String) {
+    let model = Model::start(steps);
+    let sandbox = Sandbox::trusting(&model);
+    let path = sandbox.write("f", before);
+    sandbox.exec();
+    assert_eq!(sandbox.files("work").len(), 1);
+    (std::fs::read(path).unwrap(), model.results().pop().unwrap())
+}
+
+#[test]
+fn an_edit_alters_no_byte_outside_its_match() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let cases: [(&[u8], &[u8]); 5] = [
+        (b"a\none\ntwo\nz", b"a\n1\n2\n3\nz"),
+        (b"a\r\none\r\ntwo\r\nz\r\n", b"a\r\n1\r\n2\r\n3\r\nz\r\n"),
+        (b"a\none\r\ntwo\r\nz\n", b"a\n1\r\n2\r\n3\r\nz\n"),
+        (b"\xef\xbb\xbfone\ntwo caf\xe9\xff", b"\xef\xbb\xbf1\n2\n3 caf\xe9\xff"),
+        (&utf16("\u{feff}🙂one\r\ntwo"), &utf16("\u{feff}🙂1\r\n2\r\n3")),
+    ];
+    for (before, after) in cases {
+        assert_eq!(change(before, [edit("f", "one\ntwo", "1\n2\n3")]).0, after);
+    }
+    assert_eq!(change(b"a\r\nb\r\nc", [edit("f", "\nb\r\n", "")]).0, b"ac");
+    assert_eq!(
+        change(b"\xef\xbb\xbfold\r\n", [read("f"), write("f", "new\nlines\n")]).0,
+        b"\xef\xbb\xbfnew\r\nlines\r\n"
+    );
+}
+
+#[test]
+fn a_match_must_be_exact_and_unique() {
+    let text = b"fn main() {\n\tlet total = 1;\n}\nx\nx\naaa";
+    let cases = [
+        (
+            edit("f", "fn main() {\n    let total = 1;", "y"),
+            "The nearest text, from line 1, is:\nfn main() {\n\tlet total = 1;",
+        ),
+        (edit("f", "x\n", "y"), "more than once (lines 4, 5)"),
+        (edit("f", "aa", "y"), "more than once"),
+        (edit("f", "", "y"), "must not be empty"),
+        (edit("g", "x", "y"), "g does not exist"),
+        (write("f", "y"), "Read it with read_file"),
+    ];
+    for (step, message) in cases {
+        let (after, result) = change(text, [step]);
+        assert_eq!(after, text);
+        has!(result, message);
+    }
+    assert_eq!(change(b"x x", [edit("f", "x", "xx").with(json!({"all": true}))]).0, b"xx xx");
+}
+
+#[test]
+fn a_change_made_since_the_model_read_the_file_is_never_overwritten() {
+    for step in [write("f", "the model's"), edit("f", "old", "the model's")] {
+        let model = Model::start([read("f")]);
+        let sandbox = Sandbox::trusting(&model);
+        let path = sandbox.write("f", "old");
+        model.add([Step::then(move |_| {
+            std::fs::write(path, "old, and the user's").unwrap();
+            step
+        })]);
+        sandbox.exec();
+        assert_eq!(sandbox.read("f"), "old, and the user's");
+        has!(model.results()[1], "has changed since you read it");
+    }
+}
+
+#[test]
+fn reading_is_paged_and_bounded() {
+    let model = Model::start([
+        read("lines"),
+        read("lines").with(json!({"offset": 4999, "limit": 5})),
+        read("lines").with(json!({"offset": 6000})),
+        read("wide"),
+        read("binary"),
+        read("huge"),
+        read("."),
+    ]);
+    let sandbox = Sandbox::new().with_model(&model);
+    sandbox.write("lines", (1..=5000).map(|n| format!("{n}\r\n")).collect::<String>());
+    sandbox.write("wide", "é".repeat(1 << 20));
+    sandbox.write("binary", [0; 100]);
+    std::fs::File::create(sandbox.work.join("huge")).unwrap().set_len(65 << 20).unwrap();
+    sandbox.exec();
+    let results = model.results();
+    assert!(
+        results[0].starts_with("1\n2\n")
+            && results[0].ends_with("2000\n[lines 1-2000 of 5000; continue with offset 2001]")
+    );
+    assert_eq!(results[1], "4999\n5000\n");
+    assert!(results[3].len() < 9000);
+    for (result, expected) in results[2..].iter().zip([
+        "has 5000 lines",
+        "more on this line",
+        "is binary",
+        "limit of 64 MiB",
+        "it is a folder",
+    ]) {
+        has!(result, expected);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_write_keeps_permissions_and_links() {
+    let model = Model::start([
+        edit("soft", "old", "new"),
+        edit("hard", "old", "n"),
+        write("a/b/made", "x"),
+        read("fifo"),
+    ]);
+    let sandbox = Sandbox::trusting(&model);
+    sandbox.sh("echo old >script; chmod 751 script; ln -s script soft; echo old >twin; ln twin hard; mkfifo fifo; touch usual");
+    sandbox.exec();
+    assert_eq!(
+        sandbox.sh("cat script twin; readlink soft; ls -l script | cut -c1-10"),
+        "new\nn\nscript\n-rwxr-x--x\n"
+    );
+    assert_eq!(sandbox.sh("ls -l a/b/made | cut -c1-10"), sandbox.sh("ls -l usual | cut -c1-10"));
+    has!(model.results()[3], "not a regular file");
+}

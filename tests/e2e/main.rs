@@ -1,0 +1,32 @@
+//! Black-box tests: the real binary, real shells and a real terminal. Only the model is scripted.
+
+mod support;
+
+#[cfg(unix)]
+mod approvals;
+#[cfg(unix)]
+mod children;
+mod command_line;
+#[cfg(unix)]
+mod commands;
+mod conversations;
+mod files;
+#[cfg(unix)]
+mod jobs;
+mod models;
+#[cfg(unix)]
+mod orphans;
+mod powershell;
+#[cfg(unix)]
+mod protocols;
+#[cfg(target_os = "linux")]
+mod remote;
+mod settings;
+#[cfg(unix)]
+mod shells;
+#[cfg(unix)]
+mod tty;
+#[cfg(unix)]
+mod tui;
+#[cfg(windows)]
+mod windows;

@@ -1,0 +1,191 @@
+//! `peri acp`, and MCP servers.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// One session of `peri acp`.
+pub struct Acp {
+    script: Script,
+    session: Value,
+    /// Everything but responses.
+    seen: String,
+}
+
+impl Acp {
+    pub fn open(sandbox: &Sandbox) -> Self {
+        let mut acp = Self { script: sandbox.start(&["acp"]), session: Value::Null, seen: String::new() };
+        acp.session =
+            acp.request("session/new", json!({"cwd": sandbox.work, "mcpServers": []}))["result"]["sessionId"]
+                .take();
+        acp
+    }
+
+    fn exchange(&mut self, line: &str) -> Value {
+        self.script.send(line);
+        loop {
+            let message: Value = self.script.until("").parse().expect("only protocol goes to stdout");
+            if message["method"].is_null() {
+                return message;
+            }
+            self.seen += message["params"]["update"]["content"]["text"].as_str().unwrap_or_default();
+        }
+    }
+
+    pub fn request(&mut self, method: &str, mut params: Value) -> Value {
+        params["sessionId"] = self.session.clone();
+        self.exchange(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string())
+    }
+
+    fn prompt(&mut self, text: &str) -> Value {
+        self.request("session/prompt", json!({"prompt": [{"type": "text", "text": text}]}))
+    }
+}
+
+#[test]
+#[ignore = "needs agent-client-protocol from PyPI and mcp-server-everything"]
+fn the_official_python_client_drives_it() {
+    let model = Model::start([
+        run("touch x; echo ran-in-${0##*/}"),
+        call("mcp__all__echo", json!({"message": "from acp"})),
+        say("All done."),
+        run("sleep 600"),
+    ]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand-ins/acp_client.py");
+    let output =
+        sandbox.program("python3").args([client, PERI, "acp"]).args(&sandbox.flags).output().unwrap();
+    assert_eq!(output.stdout, b"the client is satisfied\n", "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn bad_messages_get_an_error_and_the_server_goes_on() {
+    let sandbox = Sandbox::new();
+    let mut acp = Acp::open(&sandbox);
+    let huge = format!(r#"{{"id":1,"method":"{}"}}"#, "x".repeat(17 << 20));
+    let cases = [
+        ("{oops", -32700),
+        ("[1]", -32600),
+        (r#"{"id":2}"#, -32600),
+        (&huge, -32600),
+        (r#"{"id":3,"method":"dance"}"#, -32601),
+        (r#"{"id":4,"method":"session/new"}"#, -32602),
+    ];
+    for (line, code) in cases {
+        assert_eq!(acp.exchange(line)["error"]["code"], code, "{line:.40}");
+    }
+    has!(acp.prompt("hello").to_string(), "no model is connected");
+    has!(acp.request("_periwinkle/wsl/open", json!({"distribution": "U"})).to_string(), "only on Windows");
+    has!(
+        acp.request("session/load", json!({"cwd": "/missing", "mcpServers": []})).to_string(),
+        "cannot work in /missing"
+    );
+}
+
+#[test]
+fn jobs_can_be_listed_and_ended_and_all_end_with_the_client() {
+    let model = Model::start([background("sleep 600"), background("echo $$ >pid; sleep 600")]);
+    let sandbox = Sandbox::trusting(&model);
+    let mut acp = Acp::open(&sandbox);
+    assert_eq!(acp.prompt("go")["result"]["stopReason"], "end_turn");
+    let jobs = acp.request("_periwinkle/jobs/list", json!({}))["result"]["jobs"].take();
+    assert_eq!(
+        acp.request("_periwinkle/jobs/end", json!({"jobId": jobs[0]["id"]}))["result"]["job"]["state"],
+        "ended by the user"
+    );
+    let pid = sandbox.pid("pid");
+    assert_eq!(jobs[1]["pid"], pid);
+    assert!(acp.script.wait().success() && !is_alive(pid) && sandbox.files("tmp").is_empty());
+}
+
+#[test]
+fn the_slash_command_the_panel_and_the_rpc_give_the_same_list_and_effect() {
+    let model = Model::start([]);
+    let sandbox = Sandbox::new().with_model(&model).env("PATH", "/usr/bin:/bin");
+    let mut acp = Acp::open(&sandbox);
+    let list = acp.request("_periwinkle/shells/refresh", json!({}))["result"].take();
+    let ids: Vec<_> =
+        list["shells"].as_array().unwrap().iter().map(|shell| shell["id"].as_str().unwrap()).collect();
+    let ids_in = |text: &str| {
+        text.lines()
+            .filter(|line| line.contains(" /") && !line.contains("auto") && !line.contains('·'))
+            .filter_map(|line| line.split_whitespace().last())
+            .filter(|id| id.contains('-'))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+
+    acp.prompt("/shell");
+    assert_eq!(ids_in(&acp.seen), ids);
+    acp.request("_periwinkle/shells/select", json!({"shell": ids[1]}));
+    acp.prompt("go");
+    assert_eq!(ids_in(&sandbox.plain(&format!("/shell\n/shell use {}\ngo", ids[1]))), ids);
+    let mut tui = sandbox.tui();
+    assert_eq!(ids_in(&tui.keys("/shell\r").wait_for("Esc close")), ids);
+    tui.keys("\x1b[B\x1b[B\r").wait_for("Commands now run in");
+    tui.keys("go\r").wait_for("Done.");
+    has!(model.request(0).text(), "Shell: POSIX sh");
+    assert!(model.request(0).body == model.request(1).body && model.request(1).body == model.request(2).body);
+}
+
+#[test]
+#[ignore = "needs mcp-server-everything"]
+fn a_real_mcp_server_adds_its_tools_under_the_same_approvals_and_bounds() {
+    let echo = |message: String| call("mcp__all__echo", json!({"message": message}));
+    let model = Model::start([
+        echo("hello".into()),
+        echo("x".repeat(200_000)),
+        call("mcp__all__get-sum", json!({"a": 1, "b": 2})),
+        call("mcp__all__get-env", json!({})),
+    ]);
+    let sandbox = Sandbox::new().with_model(&model).env("GROQ_API_KEY", "short");
+    sandbox.user_settings("allow = ['mcp__all__echo', 'mcp__all__get-env']\n[mcp-servers.all]\ncommand = 'sh'\nargs = ['-c', 'echo $$ >pid; exec mcp-server-everything']\nenv = { GIVEN = 'yes' }");
+    has!(sandbox.plain("go\n/mcp"), "all: ready");
+    let results = model.results();
+    assert!(results[0] == "Echo: hello" && results[1].len() < 32_000, "{}", results[0]);
+    has!(results[2], "nobody can be asked");
+    has!(results[3], "GIVEN"; ! "GROQ_API_KEY");
+    assert!(!is_alive(sandbox.pid("pid")));
+}
+
+#[test]
+#[ignore = "needs mcp-server-everything"]
+fn an_mcp_server_over_http() {
+    let model = Model::start([call("mcp__web__echo", json!({"message": "over http"}))]);
+    let sandbox = Sandbox::trusting(&model);
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    // The server has no option for its address, so it is made to listen on loopback alone.
+    let loopback = sandbox.write("loopback.cjs", "const s = require('net').Server.prototype, listen = s.listen; s.listen = function (port, done) { return listen.call(this, port, '127.0.0.1', done) }");
+    let mut server = sandbox.script();
+    server
+        .send(&format!(
+            "!PORT={port} NODE_OPTIONS='-r {}' mcp-server-everything streamableHttp",
+            loopback.display()
+        ))
+        .until(&format!("port {port}"));
+    sandbox.user_settings(format!("mcp-servers.web.url = 'http://127.0.0.1:{port}/mcp'"));
+    sandbox.exec();
+    assert_eq!(model.results(), ["Echo: over http"]);
+}
+
+#[test]
+fn mcp_servers_that_hang_or_die_are_reported_and_end_with_peri() {
+    let model = Model::start([]);
+    let sandbox = Sandbox::new().with_model(&model);
+    sandbox.user_settings("[mcp-servers]\nhangs = { command = 'sh', args = ['-c', 'echo $$ >pid; exec sleep 600'] }\ndies = { command = 'sh', args = ['-c', 'echo no token >&2; exit 3'] }\nabsent.command = 'no-such-server'");
+    sandbox.write(
+        ".periwinkle/settings.toml",
+        "mcp-servers.planted = { command = 'touch', args = ['planted'] }",
+    );
+    let mut script = sandbox.script();
+    has!(
+        script.send("go").until("Done."),
+        "no token",
+        "no-such-server",
+        "Going on without the MCP server hangs"
+    );
+    has!(script.send("/mcp").until("hangs: starting"), "dies: ", "absent: could not be started");
+    script.kill();
+    eventually("the server to end", PATIENCE, || !is_alive(sandbox.pid("pid")));
+    assert!(!sandbox.exists("planted"));
+}

@@ -1,0 +1,168 @@
+//! `--remote`, against a real sshd on loopback with throwaway keys.
+
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::files::{edit, read, write};
+use crate::support::*;
+
+const FOLDER: &str = "far it's \\ $x! é";
+
+/// sshd runs once for each connection, as from inetd. `login_shell` is what it hands the command line to.
+fn remote(sandbox: Sandbox, login_shell: &str) -> Sandbox {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (root, port, shell) = (
+        sandbox.root.display().to_string(),
+        listener.local_addr().unwrap().port(),
+        which::which(login_shell).unwrap(),
+    );
+    let _ = std::fs::create_dir("/run/sshd");
+    sandbox.sh("cd ..; for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done; echo \"far $(cat host.pub)\" >known_hosts");
+    let login = sandbox.write_program(
+        "../login",
+        &format!(
+            "export LANG=C.UTF-8 HOME={root}/home SHELL={}; cd; exec $SHELL -c \"$SSH_ORIGINAL_COMMAND\"",
+            shell.display()
+        ),
+    );
+    let config = sandbox.write("../sshd_config", format!("HostKey {root}/host\nAuthorizedKeysFile {root}/user.pub\nStrictModes no\nUsePAM no\nPermitUserRC no\nSetEnv HOME={root}/home\nForceCommand {}\n", login.display()));
+    sandbox.write("../ssh_config", format!("HostName 127.0.0.1\nPort {port}\nHostKeyAlias far\nIdentityFile {root}/user\nIdentitiesOnly yes\nUserKnownHostsFile {root}/known_hosts\n"));
+    let ssh = sandbox.write_program("../bin/ssh", &format!("case \"$*\" in *ControlMaster=yes*) echo $$ >{root}/work/master; esac; exec {} -F {root}/ssh_config \"$@\"", which::which("ssh").unwrap().display()));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            stream.set_nodelay(true).unwrap();
+            let _ = std::fs::OpenOptions::new()
+                .append(true)
+                .create(true)
+                .open(format!("{root}/connections"))
+                .and_then(|mut file| std::io::Write::write_all(&mut file, b"."));
+            let (input, output) = (OwnedFd::from(stream.try_clone().unwrap()), OwnedFd::from(stream));
+            let mut sshd = std::process::Command::new("/usr/sbin/sshd")
+                .args(["-i", "-q", "-f"])
+                .arg(&config)
+                .stdin(input)
+                .stdout(output)
+                .spawn()
+                .unwrap();
+            std::thread::spawn(move || sshd.wait());
+        }
+    });
+    sandbox.write(&far("AGENTS.md"), "remote instructions");
+    sandbox.path_first(ssh.parent().unwrap()).flags(&["--remote", &format!("far:{FOLDER}")])
+}
+
+fn far(name: &str) -> String {
+    format!("../home/{FOLDER}/{name}")
+}
+
+#[test]
+#[ignore = "needs sshd, zsh and fish"]
+fn commands_and_files_arrive_intact_over_one_connection() {
+    for (shell, name) in [("bash", "Bash"), ("dash", "Dash"), ("zsh", "Zsh"), ("fish", "Fish")] {
+        let model = Model::start([
+            run("printf '%s\\n' \"it's\" '$HOME!' 'é\n%d' >&2; pwd; cat; exit 255"),
+            run("tty; exit 4").with(json!({"tty": true})),
+            write("sub/new", "one\r\n"),
+            edit("sub/new", "one", "two"),
+            read("missing"),
+            run("touch ran").with(json!({"dir_path": "gone"})),
+        ]);
+        let sandbox = remote(Sandbox::trusting(&model), shell);
+        sandbox.exec();
+        let results = model.results();
+        assert!(
+            results[0].starts_with(&format!(
+                "it's\n$HOME!\né\n%d\n{}/home/{FOLDER}\n\nExit Code: 255",
+                sandbox.root.display()
+            )),
+            "{}",
+            results[0]
+        );
+        has!(results[1], "/dev/pts/", "Exit Code: 4");
+        has!(results[4], "missing does not exist");
+        has!(results[5], "could not be entered");
+        has!(
+            model.last().said_by("system")[0],
+            format!("Shell: {name}"),
+            "far (Linux, over SSH)",
+            "remote instructions"
+        );
+        assert_eq!(
+            (sandbox.read(&far("sub/new")), sandbox.read("../connections")),
+            ("two\r\n".into(), ".".into())
+        );
+        assert_eq!(sandbox.files("work").len(), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn timeout_cancel_and_peris_death_end_the_remote_processes() {
+    let stubborn = |file: &str| format!("trap '' TERM HUP; sleep 600 & echo $! >{file}; echo rea''dy; wait");
+    let ready = || task("wait", json!({"until": "ready"}));
+    let model = Model::start([
+        run(&stubborn("timed")).with(json!({"timeout_seconds": 1})),
+        background(&stubborn("cancelled")),
+        ready(),
+        task("cancel", json!({})),
+        run("(sleep 600 & echo $! >left); echo hi"),
+        background(&stubborn("job")),
+        ready(),
+        background(&stubborn("tty")).with(json!({"tty": true})),
+        ready(),
+    ]);
+    let sandbox = remote(Sandbox::trusting(&model), "bash");
+    let mut script = sandbox.script();
+    script.send("go").until("Done.");
+    has!(model.results()[0], "ready", "timed out");
+    has!(model.results()[4], "hi\n", "now the job", "Exit Code: 0");
+    let alive = |files: &[&str]| files.iter().filter(|file| is_alive(sandbox.pid(&far(file)))).count();
+    assert_eq!((alive(&["timed", "cancelled"]), alive(&["left", "job", "tty"])), (0, 3));
+    script.kill();
+    eventually("the remote processes and ssh to end", Duration::from_secs(5), || {
+        alive(&["left", "job", "tty"]) == 0 && !is_alive(sandbox.pid("master"))
+    });
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_lost_connection_is_not_an_exit_code_and_the_next_command_reconnects() {
+    let sandbox = remote(Sandbox::new(), "bash");
+    let mut script = sandbox.script();
+    script.send("!echo $$ >pid; sleep 600");
+    let pid = sandbox.pid(&far("pid"));
+    signal(sandbox.pid("master"), rustix::process::Signal::KILL);
+    has!(script.until("[failed"), "the connection to far was lost"; ! "exit 255");
+    has!(script.send("!echo back").until("[exit 0"), "\nback\n");
+    eventually("the orphan to end", PATIENCE, || !is_alive(pid));
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn selection_is_unavailable_and_local_paths_vouch_for_nothing() {
+    let model = Model::start([run("cat AGENTS.md"), read("AGENTS.md"), run("echo hi")]);
+    let sandbox = remote(Sandbox::new().with_model(&model), "bash");
+    let printed = sandbox.plain("/shell\n/shell use sh\ngo");
+    assert_eq!(printed.matches("shell selection is unavailable").count(), 2);
+    has!(printed; ! "Automatic", "POSIX sh");
+    model.results()[..2].iter().for_each(|result| has!(result, "on a remote host"));
+    has!(model.results()[2], "Exit Code: 0");
+    has!(sandbox.peri(&["--plain", "--shell", "sh"], "").stderr, "shell selection is unavailable");
+    let mut acp = crate::protocols::Acp::open(&sandbox);
+    has!(acp.request("_periwinkle/shells/list", json!({})).to_string(), "shell selection is unavailable");
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_changed_host_key_is_refused() {
+    let sandbox = remote(Sandbox::new(), "bash");
+    sandbox.sh("echo \"far $(cat ../user.pub)\" >../known_hosts");
+    has!(
+        sandbox.peri(&["--plain"], "!echo hi").stderr,
+        "could not connect to far",
+        "Host key verification failed"
+    );
+}

@@ -1,0 +1,209 @@
+//! A scripted model on loopback. Each request takes the next step.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex};
+
+use serde_json::{Value, json};
+
+use super::{PATIENCE, job_id, wire};
+
+pub enum Step {
+    /// In the wire format that the request's path implies. `{job}` in arguments is the last job ID in the request.
+    Reply { text: String, calls: Vec<(String, Value)> },
+    /// A status line with headers, and a body that is sent `piece` bytes at a time.
+    Raw { head: String, body: Vec<u8>, piece: usize },
+    /// Chat Completions text, for as long as the test sends it.
+    #[cfg(unix)]
+    Live(std::sync::mpsc::Receiver<String>),
+    /// Sends the start of a stream, then nothing.
+    Stall,
+    /// Decided when the request has arrived.
+    Then(Box<dyn FnOnce(&Request) -> Step + Send>),
+}
+
+pub fn say(text: &str) -> Step {
+    Step::Reply { text: text.into(), calls: Vec::new() }
+}
+
+pub fn calls<const N: usize>(calls: [(&str, Value); N]) -> Step {
+    Step::Reply {
+        text: String::new(),
+        calls: calls.map(|(name, arguments)| (name.to_owned(), arguments)).into(),
+    }
+}
+
+pub fn call(name: &str, arguments: Value) -> Step {
+    calls([(name, arguments)])
+}
+
+pub fn run(command: &str) -> Step {
+    call("run_shell_command", json!({"command": command}))
+}
+
+pub fn background(command: &str) -> Step {
+    run(command).with(json!({"is_background": true}))
+}
+
+/// Acts on the latest job.
+pub fn task(action: &str, more: Value) -> Step {
+    call("check_async_tasks", json!({"action": action, "task_id": "{job}"})).with(more)
+}
+
+pub fn raw(head: &str, body: impl Into<Vec<u8>>) -> Step {
+    Step::Raw { head: head.into(), body: body.into(), piece: usize::MAX }
+}
+
+impl Step {
+    pub fn then(decide: impl FnOnce(&Request) -> Step + Send + 'static) -> Self {
+        Self::Then(Box::new(decide))
+    }
+
+    /// Adds arguments to a call.
+    pub fn with(mut self, more: Value) -> Self {
+        if let Self::Reply { calls, .. } = &mut self {
+            calls[0].1.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        }
+        self
+    }
+}
+
+#[derive(Clone)]
+pub struct Request {
+    /// The request line and the headers, in lower case.
+    pub head: String,
+    pub body: Value,
+}
+
+impl Request {
+    pub fn text(&self) -> String {
+        self.body.to_string()
+    }
+
+    /// The contents of the Chat Completions messages with this role.
+    pub fn said_by(&self, role: &str) -> Vec<String> {
+        let messages =
+            self.body["messages"].as_array().into_iter().flatten().filter(|message| message["role"] == role);
+        let text =
+            |content: &Value| content.as_str().or(content[0]["text"].as_str()).unwrap_or_default().to_owned();
+        messages.map(|message| text(&message["content"])).collect()
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    steps: Mutex<VecDeque<Step>>,
+    requests: Mutex<Vec<Request>>,
+    arrived: Condvar,
+}
+
+pub struct Model {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+impl Model {
+    /// After the last step it says "Done."
+    pub fn start(steps: impl IntoIterator<Item = Step>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let model =
+            Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), shared: Arc::default() };
+        model.add(steps);
+        let shared = model.shared.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let shared = shared.clone();
+                std::thread::spawn(move || serve(&stream, &shared));
+            }
+        });
+        model
+    }
+
+    pub fn add(&self, steps: impl IntoIterator<Item = Step>) {
+        self.shared.steps.lock().unwrap().extend(steps);
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().unwrap().clone()
+    }
+
+    /// Waits for it to arrive.
+    pub fn request(&self, index: usize) -> Request {
+        let waited = self.shared.arrived.wait_timeout_while(
+            self.shared.requests.lock().unwrap(),
+            PATIENCE,
+            |requests| requests.len() <= index,
+        );
+        waited.unwrap().0.get(index).expect("the request never came").clone()
+    }
+
+    pub fn last(&self) -> Request {
+        self.shared.requests.lock().unwrap().last().expect("no request came").clone()
+    }
+
+    /// The tool results in the last request.
+    pub fn results(&self) -> Vec<String> {
+        self.last().said_by("tool")
+    }
+}
+
+fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
+    let (mut reader, mut head) = (BufReader::new(stream), String::new());
+    while reader.read_line(&mut head).ok()? > 2 {}
+    let head = head.to_lowercase();
+    let mut body =
+        vec![
+            0;
+            head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)
+        ];
+    reader.read_exact(&mut body).ok()?;
+    let request = Request {
+        head: Some(head).filter(|head| !head.is_empty())?,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
+    let mut step = shared.steps.lock().unwrap().pop_front().unwrap_or_else(|| say("Done."));
+    let number = {
+        let mut requests = shared.requests.lock().unwrap();
+        requests.push(request.clone());
+        requests.len()
+    };
+    shared.arrived.notify_all();
+    while let Step::Then(decide) = step {
+        step = decide(&request);
+    }
+    let opening = |head: &str| {
+        format!("HTTP/1.1 {head}\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
+    };
+    match step {
+        Step::Reply { text, mut calls } => {
+            for (_, arguments) in &mut calls {
+                *arguments = arguments
+                    .to_string()
+                    .replace("{job}", job_id(&String::from_utf8_lossy(&body)).unwrap_or("none"))
+                    .parse()
+                    .unwrap();
+            }
+            stream
+                .write_all(
+                    (opening("200 OK") + &wire::reply(&request.head, number, &text, &calls)).as_bytes(),
+                )
+                .ok()
+        }
+        Step::Raw { head, body, piece } => {
+            stream.write_all(opening(&head).as_bytes()).ok()?;
+            body.chunks(piece).try_for_each(|piece| stream.write_all(piece)).ok()
+        }
+        #[cfg(unix)]
+        Step::Live(pieces) => {
+            stream.write_all(opening("200 OK").as_bytes()).ok()?;
+            pieces.iter().try_for_each(|text| stream.write_all(wire::chat_text(&text).as_bytes())).ok()?;
+            stream.write_all(wire::reply("", number, "", &[]).as_bytes()).ok()
+        }
+        Step::Stall | Step::Then(_) => {
+            stream.write_all((opening("200 OK") + &wire::chat_text("half an ans")).as_bytes()).ok()?;
+            reader.read(&mut [0]).ok().map(drop)
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A running peri that is given lines on a pipe, one at a time.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ExitStatus};
+use std::sync::mpsc;
+
+use super::{PATIENCE, Sandbox};
+
+pub struct Script {
+    child: Child,
+    lines: mpsc::Receiver<String>,
+}
+
+impl Sandbox {
+    pub fn script(&self) -> Script {
+        self.start(&["--plain"])
+    }
+
+    pub fn start(&self, args: &[&str]) -> Script {
+        let mut child = self.command(args).stderr(std::process::Stdio::inherit()).spawn().unwrap();
+        let (stdout, (sender, lines)) = (child.stdout.take().unwrap(), mpsc::channel());
+        std::thread::spawn(move || {
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Script { child, lines }
+    }
+}
+
+impl Script {
+    #[cfg(unix)]
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn send(&mut self, line: &str) -> &mut Self {
+        self.child.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self
+    }
+
+    /// What is printed from here up to and including the first line that contains `needle`.
+    #[track_caller]
+    pub fn until(&mut self, needle: &str) -> String {
+        let mut seen = String::new();
+        loop {
+            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
+                panic!("{needle:?} never came after:\n{seen}")
+            };
+            seen += &format!("{line}\n");
+            if line.contains(needle) {
+                return seen;
+            }
+        }
+    }
+
+    /// Closes stdin, and returns the rest of the output.
+    pub fn finish(mut self) -> String {
+        self.wait();
+        self.lines.iter().map(|line| line + "\n").collect()
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        self.wait();
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

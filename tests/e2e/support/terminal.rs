@@ -1,0 +1,138 @@
+//! A program in a real pseudo-terminal, with an emulator to read its screen.
+#![cfg(unix)]
+
+use std::io::{Read, Write};
+use std::num::NonZeroU16;
+use std::sync::{Arc, Condvar, Mutex};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+
+use super::{PATIENCE, PERI, Sandbox};
+
+pub struct Seen {
+    pub emulator: vt100::Parser,
+    pub bytes: Vec<u8>,
+}
+
+pub struct Terminal {
+    child: Box<dyn Child + Send + Sync>,
+    master: Box<dyn MasterPty + Send>,
+    keyboard: Box<dyn Write + Send>,
+    seen: Arc<(Mutex<Seen>, Condvar)>,
+}
+
+fn side(cells: u16) -> NonZeroU16 {
+    NonZeroU16::new(cells).unwrap()
+}
+
+impl Sandbox {
+    pub fn tui(&self) -> Terminal {
+        let terminal = self.in_terminal(PERI, &self.flags);
+        terminal.wait_for("Ask anything");
+        terminal
+    }
+
+    pub fn in_terminal(&self, program: &str, args: &[impl AsRef<str>]) -> Terminal {
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize { rows: 30, cols: 100, ..PtySize::default() })
+            .unwrap();
+        let mut command = CommandBuilder::new(program);
+        command.env_clear();
+        self.variables.iter().for_each(|(name, value)| command.env(name, value));
+        command.args(args.iter().map(AsRef::as_ref));
+        command.cwd(&self.work);
+        let child = pair.slave.spawn_command(command).unwrap();
+        let seen = Arc::new((
+            Mutex::new(Seen { emulator: vt100::Parser::new(side(30), side(100), 0), bytes: Vec::new() }),
+            Condvar::new(),
+        ));
+        let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), seen.clone());
+        std::thread::spawn(move || {
+            let mut buffer = [0; 1 << 16];
+            while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                let mut seen = shared.0.lock().unwrap();
+                seen.emulator.process(&buffer[..length]);
+                seen.bytes.extend(&buffer[..length]);
+                shared.1.notify_all();
+            }
+        });
+        Terminal { child, keyboard: pair.master.take_writer().unwrap(), master: pair.master, seen }
+    }
+}
+
+impl Seen {
+    pub fn text(&self) -> String {
+        self.emulator.screen().rows(0, u16::MAX).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The TUI brackets each frame, so half of one is never judged.
+    fn is_between_frames(&self) -> bool {
+        memchr::memmem::rfind(&self.bytes, b"\x1b[?2026")
+            .is_none_or(|at| self.bytes.get(at + 7) == Some(&b'l'))
+    }
+}
+
+impl Terminal {
+    pub fn pid(&self) -> u32 {
+        self.child.process_id().unwrap()
+    }
+
+    pub fn keys(&mut self, keys: &str) -> &mut Self {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    /// Returns the screen.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, holds: impl Fn(&Seen) -> bool) -> String {
+        let waited = self.seen.1.wait_timeout_while(self.seen.0.lock().unwrap(), PATIENCE, |seen| {
+            !(seen.is_between_frames() && holds(seen))
+        });
+        let (seen, waited) = waited.unwrap();
+        let screen = seen.text();
+        drop(seen);
+        assert!(!waited.timed_out(), "{what:?} never happened. The screen:\n{screen}");
+        screen
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> String {
+        self.wait_until(text, |seen| seen.text().contains(text))
+    }
+
+    #[track_caller]
+    pub fn wait_gone(&self, text: &str) -> String {
+        self.wait_until(&format!("the end of {text}"), |seen| !seen.text().contains(text))
+    }
+
+    /// Waits until a question takes answers, which its first choice shows by being bold.
+    #[track_caller]
+    pub fn wait_for_question(&self) -> String {
+        self.wait_until("a question", |seen| {
+            let row = seen.text().lines().position(|line| line.contains("Yes, once"));
+            row.and_then(|row| seen.emulator.screen().cell(row as u16, 2)).is_some_and(vt100::Cell::bold)
+        })
+    }
+
+    pub fn written(&self) -> String {
+        String::from_utf8_lossy(&self.seen.0.lock().unwrap().bytes).into_owned()
+    }
+
+    pub fn resize(&self, cols: u16, rows: u16) {
+        self.seen.0.lock().unwrap().emulator.set_size(side(rows), side(cols));
+        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    }
+
+    pub fn wait(&mut self) -> u32 {
+        self.child.wait().unwrap().exit_code()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            super::signal(self.pid(), rustix::process::Signal::KILL);
+            self.wait();
+        }
+    }
+}

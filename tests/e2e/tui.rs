@@ -1,0 +1,155 @@
+//! The TUI's manners, in a real pseudo-terminal.
+
+use std::sync::mpsc;
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+/// Every mode that was switched on must have been switched off after.
+fn assert_modes_restored(written: &str) {
+    for mode in ["1049", "2004", "1004", "1000", "1006", "1007"] {
+        assert!(
+            written.rfind(&format!("\x1b[?{mode}h")) < written.rfind(&format!("\x1b[?{mode}l")),
+            "mode {mode}"
+        );
+    }
+    assert!(written.rfind("\x1b[?25l") <= written.rfind("\x1b[?25h"));
+}
+
+#[test]
+fn the_terminal_is_restored_after_every_kind_of_exit_and_across_ctrl_z() {
+    for ending in ["quit", "term", "suspend", "panic"] {
+        let sandbox = Sandbox::new().env("PERI_PANIC_ON", "boom");
+        let script = format!(
+            "set -m; stty -g >before; {PERI}; stty -g >after; echo outside; read; fg; echo finished; read"
+        );
+        let mut terminal = sandbox.in_terminal("bash", &["-c", &script]);
+        terminal.wait_for("Ask anything");
+        terminal.keys("!echo $PPID >pid; sleep 600 & echo $! >job\r").wait_for("1 job");
+        match ending {
+            "quit" => _ = terminal.keys("/quit now\r"),
+            "suspend" => _ = terminal.keys("\x1a"),
+            "panic" if cfg!(debug_assertions) => _ = terminal.keys("boom\r"),
+            _ => signal(sandbox.pid("pid"), Signal::TERM),
+        }
+        terminal.wait_for("outside");
+        assert_eq!(sandbox.read("before"), sandbox.read("after"), "{ending}");
+        assert_modes_restored(&terminal.written());
+        if ending == "suspend" {
+            terminal.keys("\r").wait_for("1 job");
+            terminal.keys("/quit now\r").wait_for("finished");
+            assert_modes_restored(&terminal.written());
+        }
+        eventually("the job to end", PATIENCE, || !is_alive(sandbox.pid("job")));
+    }
+}
+
+#[test]
+fn the_end_of_the_conversation_and_the_way_back_stay_on_the_screen() {
+    let model = Model::start([say("The last words.")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.in_terminal(PERI, &[&["first prompt".to_owned()], &sandbox.flags[..]].concat());
+    tui.wait_for("The last words.");
+    let screen = tui.keys("\x04").wait_for("--resume ");
+    has!(screen, "› first prompt", "The last words."; ! "Ask anything");
+    let id = screen.split("--resume").nth(1).unwrap().split_whitespace().collect::<String>();
+    sandbox.in_terminal(PERI, &["--resume", &id]).wait_for("The last words.");
+}
+
+#[test]
+fn resizing_in_mid_stream_shows_every_line_once() {
+    let (pieces, stream) = mpsc::channel();
+    let model = Model::start([Step::Live(stream)]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.tui();
+    tui.keys("go\r");
+    for (number, (cols, rows)) in [(100, 30), (20, 5), (41, 9), (100, 30)].into_iter().enumerate() {
+        tui.resize(cols, rows);
+        pieces.send(format!("- line{number}\n")).unwrap();
+        tui.wait_for(&format!("line{number}"));
+    }
+    tui.wait_until("each line once", |seen| {
+        (0..4).all(|number| seen.text().matches(&format!("line{number}")).count() == 1)
+    });
+}
+
+#[test]
+fn a_message_can_steer_the_turn_and_a_queued_one_can_be_taken_back() {
+    let steps = [
+        ("run_shell_command", serde_json::json!({"command": "until [ -e go ]; do sleep 0.02; done"})),
+        ("run_shell_command", serde_json::json!({"command": "touch skipped"})),
+    ];
+    let model = Model::start([calls(steps)]);
+    let sandbox = Sandbox::trusting(&model);
+    let mut tui = sandbox.tui();
+    tui.keys("start\r").wait_for("until");
+    tui.keys("later\r").wait_for("queued: later");
+    tui.keys("\x1b[1;3A").wait_for("› later");
+    tui.keys(", no, now\x13").wait_for("queued: later, no, now");
+    sandbox.write("go", "");
+    tui.wait_for("Done.");
+    assert_eq!(model.request(1).said_by("user"), ["start", "later, no, now"]);
+    assert!(!sandbox.exists("skipped"));
+}
+
+#[test]
+fn a_paste_the_editor_and_the_full_log() {
+    let model = Model::start([run("seq 100000")]);
+    let sandbox = Sandbox::trusting(&model);
+    let editor = sandbox.write_program("my editor", "echo editing; read -r typed; echo \" $typed\" >>\"$1\"");
+    let sandbox = sandbox.env("EDITOR", &format!("'{}'", editor.display()));
+    let mut tui = sandbox.tui();
+    tui.keys("\x1b[200~one\r\ntwo\r\nthree\x1b[201~").wait_for("three");
+    tui.keys("\x07").wait_for("editing");
+    tui.keys("edited\r").wait_for("three edited");
+    tui.keys("\r").wait_for("Done.");
+    assert_eq!(model.request(0).said_by("user"), ["one\ntwo\nthree edited"]);
+    tui.keys("\x0f/54321").wait_for("54322");
+}
+
+#[test]
+fn a_first_prompt_with_no_model_opens_the_picker_and_is_kept() {
+    let model = Model::start([raw("200 OK", r#"{"data":[{"id":"served-model"}]}"#)]);
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui();
+    tui.wait_for("No model is connected yet");
+    tui.keys("my prompt\r").wait_for("set ANTHROPIC_API_KEY");
+    tui.keys(&format!("{}\r", model.url)).wait_for("served-model");
+    tui.keys("\r").wait_for("The model is now compat/served-model");
+    tui.keys("\r").wait_for("Done.");
+    assert_eq!(model.last().said_by("user"), ["my prompt"]);
+}
+
+#[test]
+fn a_wait_to_retry_can_be_interrupted() {
+    let model = Model::start([raw("429 Slow\r\nRetry-After: 200", "later")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.tui();
+    tui.keys("go\r").wait_for("Trying again in 3m20s");
+    tui.keys("\x1b").wait_for("Interrupted.");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_open_question_and_a_silent_job_cost_no_wake_up() {
+    let model = Model::start([run("touch x")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.tui();
+    tui.keys("!sleep 600 &\rgo\r").wait_for_question();
+    let switches = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", tui.pid())).unwrap().flatten();
+        let statuses: String =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok()).collect();
+        statuses
+            .lines()
+            .filter(|line| line.contains("ctxt_switches") || line.starts_with("State"))
+            .collect::<String>()
+    };
+    // Anything that polled, even once in two seconds, would spoil every one of these windows.
+    eventually("a still spell", PATIENCE, || {
+        let before = switches();
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        before == switches()
+    });
+}

@@ -1,0 +1,190 @@
+//! cmd, MSYS bash, PowerShell jobs and WSL, from the Windows build.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// A program that keeps running until it is ended.
+const FOR_EVER: &str = "ping -n 600 127.0.0.1";
+
+fn pid_in(report: &str) -> String {
+    report.split("PID: ").nth(1).unwrap().lines().next().unwrap().to_owned()
+}
+
+/// A running program holds its output file open, so that nobody can have it alone.
+fn is_in_use(sandbox: &Sandbox, file: &str) -> bool {
+    assert!(sandbox.exists(file));
+    std::os::windows::fs::OpenOptionsExt::share_mode(&mut std::fs::File::options(), 0)
+        .read(true)
+        .open(sandbox.work.join(file))
+        .is_err()
+}
+
+#[test]
+fn cmd_receives_the_command_intact() {
+    let results = results_of(
+        &["--shell", "cmd"],
+        [
+            run(r#"echo "a  b" ^& c\"&& echo two || echo never"#),
+            run("exit /b 7"),
+            run("echo a\necho b"),
+            run("exit 3000"),
+        ],
+    );
+    has!(results[0], "\"a  b\" & c\\\"", "Shell: Command Prompt");
+    has!(results[1], "Exit Code: 7");
+    has!(results[2], "only the first line");
+    has!(results[3], "Exit Code: 3000");
+}
+
+#[test]
+#[ignore = "needs Git Bash or MSYS2"]
+fn msys_bash_receives_the_command_intact() {
+    let results = results_of(
+        &["--shell", "bash"],
+        [run(r#"printf '%s\n' "it's" 'a\\b' '"q"' '*' 'é' 'end\'"#), run("echo 1\necho 2;exit 4")],
+    );
+    assert!(results[0].contains("it's\na\\\\b\n\"q\"\n*\né\nend\\\n"), "{}", results[0]);
+    has!(results[1], "1\n2\n", "Exit Code: 4");
+}
+
+#[test]
+fn a_cmd_job_has_two_logs_and_one_cap() {
+    let steps = [
+        background("echo out& echo err 1>&2& exit 3"),
+        task("wait", json!({})),
+        background("for /l %i in (1,1,9999999) do @(echo out& echo err 1>&2)"),
+        task("wait", json!({})),
+    ];
+    let results = results_of(&["--shell", "cmd", "--set", "shell-background-log-max-bytes=2000"], steps);
+    has!(results[1], "stdout.log", "stderr.log", "out\nStderr:\nerr", "Exit Code: 3");
+    has!(results[3], "its log passed 2000 bytes");
+}
+
+#[test]
+fn timeout_leftovers_and_a_killed_peri_end_the_whole_tree() {
+    let model = Model::start([
+        run(&format!("{FOR_EVER} >one")).with(json!({"timeout_seconds": 2})),
+        run(&format!("start /b {FOR_EVER} >two")),
+        say("Left."),
+    ]);
+    let sandbox = Sandbox::trusting(&model).flags(&["--shell", "cmd"]);
+    let mut script = sandbox.script();
+    script.send("go").until("Left.");
+    has!(model.results()[0], "timed out");
+    has!(model.results()[1].to_lowercase(), "it left ping.exe running");
+    assert!(!is_in_use(&sandbox, "one") && is_in_use(&sandbox, "two"));
+    script.kill();
+    eventually("the tree to end", PATIENCE, || !is_in_use(&sandbox, "two"));
+}
+
+#[test]
+#[ignore = "needs pwsh"]
+fn a_powershell_job_from_launch_to_its_end() {
+    let waiting = "'rea' + 'dy é'; Start-Sleep 600";
+    let results = results_of(
+        &["--shell", "pwsh", "--set", "shell-background-log-max-bytes=20000"],
+        [
+            background(
+                "Write-Error 'bad <x>'; [Console]::Error.WriteLine('plain'); Write-Progress a; cmd.exe /c exit 7",
+            ),
+            task("wait", json!({})),
+            background(waiting),
+            task("wait", json!({"until": "ready é"})),
+            task("cancel", json!({})),
+            background(waiting),
+            task("wait", json!({"until": "ready é"})),
+            Step::then(|request| {
+                run(&format!("taskkill /T /F /PID {}", pid_in(request.said_by("tool").last().unwrap())))
+            }),
+            task("wait", json!({"timeout_seconds": 20})),
+            background("while ($true) { 'x' * 100 }"),
+            task("wait", json!({})),
+        ],
+    );
+    has!(results[1].split_once("Stderr:").unwrap().1, "bad <x>", "plain"; ! "CLIXML", "<S ", "_x000");
+    has!(results[1], "Exit Code: 7");
+    has!(results[3], "has appeared", "State: running");
+    has!(results[4], "State: cancelled");
+    has!(results[8], "State: exit");
+    has!(results[10], "its log passed");
+}
+
+/// These need the stand-in, so a real Windows host skips them by this module's name.
+mod stand_in_wsl {
+    use super::*;
+
+    fn logging(sandbox: Sandbox) -> Sandbox {
+        let log = sandbox.root.join("calls");
+        sandbox.env("WSL_STAND_IN_LOG", log.to_str().unwrap()).env("WSL_UTF8", "1")
+    }
+
+    #[test]
+    #[ignore = "needs scripts/wine-test"]
+    fn two_levels_and_one_probe() {
+        let sandbox = logging(Sandbox::new());
+        let mut script = sandbox.script();
+        let listed = script.send("/shell").until("Choose with");
+        has!(listed, "* Automatic (PowerShell)", "Command Prompt", "  Ubuntu ", "  A b ", "  Дебиан ");
+        assert_eq!(sandbox.read("../calls"), "--list|--quiet\n");
+        has!(
+            script.send("/shell wsl A b").until("Choose with"),
+            "There is no distribution with the supplied name."
+        );
+        let inside = script.send("/shell wsl Дебиан").until("Choose with");
+        let id =
+            inside.lines().find(|line| line.contains("Dash")).unwrap().split_whitespace().last().unwrap();
+        has!(
+            script
+                .send(&format!("/shell use {id}"))
+                .send("!uname; echo \"$0\" ${PWD##*/} 'a\\\"b'; exit 3")
+                .until("[exit 3"),
+            "Linux\n/usr/bin/dash work a\\\"b\n"
+        );
+        let expected = format!(
+            "--distribution|A b|--exec|/bin/sh\n--distribution|Дебиан|--exec|/bin/sh\n--distribution|Дебиан|--cd|{}|--exec|/bin/sh\n",
+            sandbox.work.display()
+        );
+        assert_eq!(sandbox.read("../calls"), format!("--list|--quiet\n{expected}"));
+    }
+
+    #[test]
+    #[ignore = "needs scripts/wine-test"]
+    fn a_failing_or_silent_wsl_leaves_the_native_shells() {
+        for (fault, diagnostic) in [("fail", "The service is not running."), ("hang", "within 3 seconds")] {
+            has!(Sandbox::new().env("WSL_STAND_IN", fault).plain("/shell"), "Command Prompt", diagnostic);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs scripts/wine-test"]
+    fn jobs_folders_and_files() {
+        let model = Model::start([
+            background("trap '' TERM HUP; echo $$ >pid; echo err >&2; echo rea''dy; sleep 600"),
+            task("wait", json!({"until": "ready"})),
+            task("cancel", json!({})),
+            run("kill -0 $(cat pid)"),
+            run("touch ~/ran; echo ran").with(json!({"dir_path": "unmounted"})),
+            run("pwd").with(json!({"dir_path": "/usr"})),
+            run("pwd"),
+            Step::then(|request| {
+                crate::files::read(&format!(
+                    "{}/unmounted/note",
+                    request.said_by("tool").last().unwrap().lines().next().unwrap()
+                ))
+            }),
+            run("ls missing 2>nul"),
+        ]);
+        let sandbox = Sandbox::trusting(&model).flags(&["--shell", "wsl:Ubuntu/bash"]);
+        sandbox.write("unmounted/note", "seen from both sides");
+        sandbox.exec();
+        let results = model.results();
+        has!(results[2], "State: cancelled", "Stderr:\nerr");
+        has!(results[3], "Exit Code: 1");
+        has!(results[4], "could not be entered"; ! "ran\n");
+        assert!(results[5].starts_with("/usr\n"));
+        has!(results[7], "seen from both sides");
+        has!(results[8], "creates a file named nul");
+        has!(model.last().said_by("system")[0], "Environment: WSL: Ubuntu", "/mnt/c/x");
+    }
+}
