@@ -1,0 +1,36 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
+      - run: rustup default 1.95.0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y zsh fish ksh tmux openssh-server && sudo mkdir -p /run/sshd
+      - if: runner.os == 'macOS'
+        run: brew install fish tmux
+      - if: runner.os != 'Windows'
+        run: |
+          pip install agent-client-protocol==1.2.0
+          npm install --global @modelcontextprotocol/server-everything@2026.8.31
+      - run: cargo fmt --check
+      - run: cargo clippy --locked --all-targets -- -D warnings
+      # The stand-in for wsl.exe needs Linux beside it, which only scripts/wine-test provides.
+      - run: cargo test --locked -- --include-ignored --skip stand_in_wsl
