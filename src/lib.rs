@@ -23,9 +23,10 @@ pub mod tools;
 pub mod tui;
 pub mod wsl;
 
-/// Property tests try the same cases on every run.
+/// Property tests try the same cases on every run. `PERI_FUZZ=N` tries N times as many.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let cases = cases * std::env::var("PERI_FUZZ").map_or(1, |times| times.parse().unwrap());
     let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

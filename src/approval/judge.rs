@@ -6,7 +6,7 @@ use super::options::Argument;
 use super::part::{Kind, Part, Route, Script, Word};
 use super::reach::{Access, REMOTE, Workspace};
 use super::readers::{self, Site};
-use super::{Policy, Verdict, powershell, rules};
+use super::{Policy, Verdict, git, powershell, rules};
 use crate::output::first_line;
 use crate::protocol::Syntax;
 use crate::shell::Shell;
@@ -19,7 +19,6 @@ const HARMLESS_VARIABLES: &[&str] = &[
     "CLICOLOR_FORCE",
     "CARGO_TERM_COLOR",
     "TERM",
-    "COLUMNS",
     "LANG",
     "LC_ALL",
     "LC_COLLATE",
@@ -39,6 +38,7 @@ pub struct Judge<'a> {
     policy: &'a Policy<'a>,
     shell: &'a Shell,
     verdict: Verdict,
+    used_rule: bool,
 }
 
 /// Why a part cannot pass, and the rule that would let it.
@@ -55,7 +55,7 @@ impl<T: Into<String>> From<T> for Concern {
 
 impl<'a> Judge<'a> {
     pub fn new(policy: &'a Policy<'a>, shell: &'a Shell) -> Self {
-        Self { policy, shell, verdict: Verdict::default() }
+        Self { policy, shell, verdict: Verdict::default(), used_rule: false }
     }
 
     pub fn script(mut self, script: &Script, folder: &str) -> Verdict {
@@ -79,13 +79,16 @@ impl<'a> Judge<'a> {
                 self.verdict
                     .concerns
                     .extend((self.verdict.concerns.len() >= 20).then(|| "and perhaps more".into()));
-                (rules_suffice, self.verdict.needs_git_guard) = (false, true);
+                rules_suffice = false;
+                self.verdict.git_guard.get_or_insert_default();
                 break;
             }
         }
         if !rules_suffice {
             self.verdict.rules.clear();
         }
+        let keeps_hooks = self.used_rule || !self.verdict.concerns.is_empty();
+        self.verdict.git_guard.iter_mut().for_each(|guard| guard.keeps_hooks = keeps_hooks);
         self.verdict
     }
 
@@ -105,6 +108,9 @@ impl<'a> Judge<'a> {
                 Err("it is likely to hold a secret".into())
             }
             Kind::Expansion { .. } => Ok(()),
+            Kind::Lists(word) => self.at_each_site(part, start, |site| {
+                site.check_all(&self.arguments(site, std::slice::from_ref(word))?, Access::Listing)
+            }),
             Kind::Writes(target) | Kind::Reads(target)
                 if target.literal().is_some_and(|path| DISCARDS.contains(&path)) =>
             {
@@ -164,6 +170,16 @@ impl<'a> Judge<'a> {
                     site.check(".", Access::Listing)
                 })
             }
+            _ if rest.iter().any(|word| matches!(word, Word::Glob(_)))
+                && readers::only_prints(&program, rest, self.shell) =>
+            {
+                let globs: Vec<_> =
+                    rest.iter().filter(|word| matches!(word, Word::Glob(_))).cloned().collect();
+                self.at_each_site(part, start, |site| {
+                    site.check_all(&self.arguments(site, &globs)?, Access::Listing)
+                })
+                .and_then(|()| self.not_from_workspace(&program, part, start))
+            }
             _ if readers::only_prints(&program, rest, self.shell) => {
                 self.not_from_workspace(&program, part, start)
             }
@@ -180,11 +196,14 @@ impl<'a> Judge<'a> {
             }),
             _ => Err("it is not known to only read".into()),
         };
-        self.verdict.needs_git_guard |= program == "git" && super::git::names_a_reader(rest);
+        if program == "git" && git::names_a_reader(rest) {
+            self.verdict.git_guard.get_or_insert_default().refreshes_index |= git::needs_fresh_index(rest);
+        }
         match reading {
             Err(_)
                 if self.policy.settings.allow.iter().any(|rule| rules::allows(rule, words, ignore_case)) =>
             {
+                self.used_rule = true;
                 Ok(())
             }
             // A rule for `cat` or `find` would cover far more than this one use.
@@ -261,6 +280,7 @@ fn destinations(workspace: &Workspace, start: &Path, route: &Route) -> Result<Ve
                 if !text.is_empty()
                     && !text.starts_with(['-', '+'])
                     && !text.contains([',', ':'])
+                    && (workspace.host.is_windows() || !text.contains('\\'))
                     && !searches(text) =>
             {
                 workspace.join(&literal, text)

@@ -17,7 +17,7 @@ mod traps;
 
 use std::path::Path;
 
-pub use git::guard_variables;
+pub use git::GitGuard;
 pub use reach::{Workspace, is_secret};
 
 use self::judge::Judge;
@@ -35,8 +35,8 @@ pub struct Verdict {
     pub concerns: Vec<String>,
     /// Narrow rules that would settle every concern from now on, if there are such.
     pub rules: Vec<String>,
-    /// A git command passed as read-only, which holds only with `guard_variables`.
-    pub needs_git_guard: bool,
+    /// Set if a git command passed as a read, which holds only with these variables.
+    pub git_guard: Option<GitGuard>,
 }
 
 impl Verdict {

@@ -10,7 +10,7 @@ pub struct Argument {
 
 impl Argument {
     /// Everything that the program may receive in its place.
-    pub fn readings(&self) -> impl Iterator<Item = &str> {
+    pub fn readings(&self) -> impl Iterator<Item = &str> + Clone {
         self.matches.iter().chain([&self.text]).map(String::as_str)
     }
 }

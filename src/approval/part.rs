@@ -40,6 +40,8 @@ pub enum Kind {
     Expansion {
         name: String,
     },
+    /// A glob that is expanded for its own sake, or a path that is tested.
+    Lists(Word),
     Reads(Word),
     Writes(Word),
     NotUnderstood,

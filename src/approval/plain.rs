@@ -37,7 +37,7 @@ pub fn words(mut text: &str, syntax: Syntax) -> Option<Vec<Word>> {
     // For each dialect: its quotes, what is still special in single and in double quotes, and its ordinary punctuation.
     let (quotes, in_single, in_double, ordinary) = match syntax {
         Syntax::Cmd => ("\"", "", "%!^", "-_./:\\+@*?=~"),
-        Syntax::PowerShell => ("\"'", "\"", "$`", "-_./:\\+*?=,~"),
+        Syntax::PowerShell => ("\"'", "\"", "$`", "-_./:\\+*?=,~^"),
         _ => ("\"'", "\\", "$\\", "-_./:+,@*?=~"),
     };
     let mut words = Vec::new();
@@ -47,6 +47,8 @@ pub fn words(mut text: &str, syntax: Syntax) -> Option<Vec<Word>> {
             // A backslash before a closing quote would escape it for a Windows program.
             if inner.contains(|c| if first == '\'' { in_single } else { in_double }.contains(c))
                 || inner.ends_with('\\')
+                // To a cmdlet, a quoted word is a value even if it looks like a parameter.
+                || (syntax == Syntax::PowerShell && inner.starts_with('-'))
             {
                 return None;
             }

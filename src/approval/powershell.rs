@@ -35,6 +35,12 @@ pub fn parse(text: &str) -> Script {
             let words = plain::words(bare, Syntax::PowerShell);
             understood &= words.is_some();
             let words = words.unwrap_or_else(|| plain::rough_words(source.trim_start_matches(['&', '.'])));
+            if let [Word::Literal(program), rest @ ..] = &words[..]
+                && ["set-variable", "new-variable"].contains(&program.to_lowercase().as_str())
+            {
+                let name = rest.iter().filter_map(Word::literal).find(|word| !word.starts_with('-'));
+                script.traps.extend(name.and_then(|name| traps::read_only_assignment(name, "=")));
+            }
             let entered = match &words[..] {
                 [Word::Literal(cd), folder] if CD.contains(&cd.to_lowercase().as_str()) => {
                     union(&routes, &entering(&routes, folder))

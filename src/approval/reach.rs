@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 use ignore::WalkBuilder;
+use memchr::memmem;
 
 use crate::files::physical;
 use crate::shell::Host;
@@ -18,7 +19,6 @@ const SECRET_NAMES: &[&str] = &[
     ".envrc",
     ".netrc",
     "_netrc",
-    ".npmrc",
     ".pypirc",
     ".pgpass",
     ".htpasswd",
@@ -157,6 +157,10 @@ impl Workspace<'_> {
                 found.iter_mut().for_each(|path| path.push(component));
                 continue;
             }
+            if text.contains("**") && text != "**" {
+                // In fish this crosses slashes.
+                return Err(unclear());
+            }
             let matcher = Pattern::new(&widen(&text)).map_err(|_| unclear())?;
             let mut next = if text == "**" { found.clone() } else { Vec::new() };
             for parent in found {
@@ -233,18 +237,42 @@ fn widen(pattern: &str) -> String {
 
 pub fn is_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let name = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
+    let name = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ', '~']);
+    let name = [".bak", ".backup", ".old", ".orig"]
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))
+        .unwrap_or(name);
     let ends_with_any = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    let by_name = SECRET_NAMES.contains(&name) || name.starts_with(".env.") || ends_with_any(SECRET_ENDINGS);
-    !ends_with_any(TEMPLATE_ENDINGS)
-        && (by_name
-            || (name.ends_with(".pem") || name.starts_with("id_") || name.ends_with("key"))
-                && holds_private_key(path))
+    let by_name = SECRET_NAMES.contains(&name)
+        || name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_']))
+        || ends_with_any(SECRET_ENDINGS);
+    // Most files with these names are harmless, so their contents decide.
+    let may_hold_key = name.ends_with(".pem")
+        || name.starts_with("id_")
+        || name.ends_with("key")
+        || (name.ends_with(".json")
+            && ["account", "key", "credential", "adminsdk"].iter().any(|word| name.contains(word)));
+    let by_contents = || match name {
+        ".npmrc" => holds(path, |text| memmem::find(text, b"_auth").is_some()),
+        "config" if path.parent().is_some_and(|folder| folder.ends_with(".git")) => {
+            holds(path, has_login_in_url)
+        }
+        _ => may_hold_key && holds(path, |text| memmem::find(text, b"PRIVATE KEY-----").is_some()),
+    };
+    !ends_with_any(TEMPLATE_ENDINGS) && (by_name || by_contents())
 }
 
-fn holds_private_key(path: &Path) -> bool {
+fn holds(path: &Path, test: fn(&[u8]) -> bool) -> bool {
     let mut start = Vec::new();
     path.is_file()
         && std::fs::File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start)).is_ok()
-        && memchr::memmem::find(&start, b"PRIVATE KEY-----").is_some()
+        && test(&start)
+}
+
+/// A password, or a user name as long as a token.
+pub(super) fn has_login_in_url(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text);
+    let mut logins =
+        text.split("://").skip(1).filter_map(|rest| Some(rest.split(['/', '\n']).next()?.split_once('@')?.0));
+    logins.any(|login| login.contains(':') || login.len() >= 20)
 }

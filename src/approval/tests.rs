@@ -21,14 +21,15 @@ impl Project {
         std::fs::create_dir(&project.root).unwrap();
         project.run("sh", "mkdir src sub conf opts; echo 'fn main() {}' >src/main.rs; echo a >a.txt; echo b >b.txt; echo {} >package.json; echo x >sub/x
             echo .env >.gitignore; echo PASSWORD=1 >conf/.env; echo private >../diary; ln -s ../.. sub/out; touch opts/-delete
-            git init -q; git add .; git -c user.name=t -c user.email=t commit -qm first");
+            git init -q; git add .; git -c user.name=t -c user.email=t commit -qm first; git -c user.name=t -c user.email=t commit --allow-empty -qm second; git branch -M main");
         project
     }
 
     fn run(&self, shell: &str, command: &str) -> String {
         let mut shell = Command::new(shell);
         shell.args(["-c", command]).current_dir(&self.root).env("HOME", self.root.parent().unwrap());
-        let guard = guard_variables(None).into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let guard =
+            GitGuard::default().variables(None).into_iter().filter_map(|(name, value)| Some((name, value?)));
         String::from_utf8_lossy(&shell.envs(guard).output().unwrap().stdout).into_owned()
     }
 
@@ -84,8 +85,48 @@ fn a_recursive_search_is_judged_by_the_files_that_it_reaches() {
             && !project.allows("git diff --cached")
             && project.allows("git diff --stat")
     );
-    project.run("sh", "git rm -qf conf/.env");
+    project.run("sh", "git -c user.name=t -c user.email=t commit -qm oops; git rm -qf conf/.env");
+    let blob = project.run("sh", "git rev-parse HEAD:conf/.env");
+    for command in [
+        "git diff --cached",
+        "git show",
+        "git log -p -- '*env' a.txt",
+        "git grep PASS HEAD",
+        &format!("git show --stat {blob}"),
+    ] {
+        assert!(!project.allows(command), "{command}");
+    }
+    assert!(project.allows("git log -p -- a.txt"));
     assert!(project.allows("grep -rn PASSWORD ."));
+}
+
+#[test]
+fn some_files_are_secret_only_by_what_they_hold() {
+    let project = Project::new();
+    let commands =
+        ["cat .npmrc", "cat site.pem", "cat service-account.json", "cat .git/config", "git remote -v"];
+    project.run(
+        "sh",
+        "echo a=b | tee .npmrc site.pem service-account.json; git remote add origin https://me@example.com/x",
+    );
+    assert_eq!(commands.map(|command| project.allows(command)), [true; 5]);
+    project.run("sh", "echo '_authToken PRIVATE KEY-----' | tee .npmrc site.pem service-account.json; git remote set-url origin https://me:token@example.com/x");
+    assert_eq!(commands.map(|command| project.allows(command)), [false; 5]);
+}
+
+#[test]
+fn git_reads_are_guarded_and_an_allowed_commit_keeps_its_hooks() {
+    let mut project = Project::new();
+    project.settings.allow = vec!["git commit".into()];
+    let guard = |command| {
+        project
+            .verdict(Family::Bash, command)
+            .git_guard
+            .map(|guard| (guard.refreshes_index, guard.keeps_hooks))
+    };
+    assert_eq!(guard("git -C . -C . -P -C sub status"), Some((false, false)));
+    assert_eq!(guard("git diff --stat && git commit"), Some((true, true)));
+    assert_eq!(guard("git commit -m status"), None);
 }
 
 #[test]
@@ -188,6 +229,8 @@ fn other_dialects() {
             ],
             &[
                 "Get-Content env:PATH",
+                "cd ..\\; gc diary",
+                "Select-String '-List' conf/.env -NotMatch",
                 "gc conf/.env",
                 "echo ../diary | gc",
                 "gci -Recurse | sls x",
@@ -205,7 +248,7 @@ fn other_dialects() {
         (
             Family::Fish,
             &["ls -la src", "npm test 'a b'"],
-            &["ls (rm x)", "ls; ls", "npm test | cat", "cat $HOME/x", "cat conf/.e*"],
+            &["ls (rm x)", "ls; ls", "npm test | cat", "cat $HOME/x", "cat conf/.e*", "cat co**env"],
         ),
         (
             Family::Cmd,
@@ -235,6 +278,8 @@ fn traps_always_ask_and_no_rule_covers_them() {
         (Family::Zsh, "bash -c 'ls > NUL'", "a file named nul"),
         (Family::PowerShell, "$home = './scratch'; \"would clear $home\"", "$HOME cannot be assigned"),
         (Family::WindowsPowerShell, "foreach ($PID in 1, 2) { kill $pid }", "$PID cannot be assigned"),
+        (Family::PowerShell, "$home, $b = 'a', 'b'", "$HOME cannot be assigned"),
+        (Family::PowerShell, "Set-Variable -Name home ./x", "$HOME cannot be assigned"),
         (Family::PowerShell, r#"cmd /c "rd /s /q \"Q:\a b\"""#, "broken quoting"),
     ];
     for approve in [ApprovalMode::Ask, ApprovalMode::All] {

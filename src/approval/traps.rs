@@ -26,7 +26,7 @@ const READ_ONLY_VARIABLES: &[&str] = &[
 pub fn may_be_present(command: &str, syntax: Syntax) -> bool {
     match syntax {
         Syntax::Posix => command.contains('>') && command.to_lowercase().replace("null", "").contains("nul"),
-        Syntax::PowerShell => command.contains(['$', '\\']),
+        Syntax::PowerShell => command.contains(['$', '\\']) || command.to_lowercase().contains("-variable"),
         Syntax::Fish | Syntax::Cmd => false,
     }
 }
@@ -41,7 +41,11 @@ pub fn read_only_assignment(variable: &str, after: &str) -> Option<String> {
     let name =
         ["global:", "script:", "local:"].iter().find_map(|scope| name.strip_prefix(scope)).unwrap_or(&name);
     let after = after.trim_start_matches([' ', '\t']);
-    let is_assigned = after.trim_start_matches(['+', '-']).starts_with('=')
+    // It may be the first of several: `$home, $other = ...`.
+    let others = after
+        .strip_prefix(',')
+        .map(|list| list.trim_start_matches(|c: char| c.is_alphanumeric() || "$_, ".contains(c)));
+    let is_assigned = others.unwrap_or(after).trim_start_matches(['+', '-']).starts_with('=')
         || after.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("in "));
     (is_assigned && READ_ONLY_VARIABLES.contains(&name)).then(|| {
         format!("${} cannot be assigned in PowerShell. The rest of the command would run with its old value. Use another name.", name.to_uppercase())

@@ -43,3 +43,34 @@ pub fn read(mut lines: impl BufRead) -> io::Result<Records> {
 fn no_result(call: String) -> Message {
     Message::Result { call, text: NO_RESULT.into(), error: true, shown: None }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn whatever_the_damage_each_call_has_exactly_one_result(
+            order in prop::collection::vec(1..11usize, 0..20),
+            damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..4),
+        ) {
+            let sample: Vec<_> = include_str!("../../tests/fixtures/conversation-format-1.jsonl").split_inclusive('\n').collect();
+            let mut bytes = (order.into_iter().map(|line| sample[line]).collect::<String>() + "{").into_bytes();
+            damage.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            let mut open = Vec::new();
+            for message in read(&bytes[..]).unwrap().messages {
+                match message {
+                    Message::Result { call, .. } => drop(open.remove(open.iter().position(|id| *id == call).unwrap())),
+                    _ if !open.is_empty() => prop_assert!(false, "{:?} have no result", open),
+                    Message::Reply(reply) => open.extend(reply.calls().map(|call| call.id.clone())),
+                    _ => {}
+                }
+            }
+            prop_assert!(open.is_empty());
+        }
+    }
+}

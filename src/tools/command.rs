@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{Card, Done, Role, ToolError, Toolbox};
-use crate::approval;
+use crate::approval::GitGuard;
 use crate::jobs::{Cause, Job, Label, Origin, Phase};
 use crate::model::Message;
 use crate::output::{Cursor, last_lines};
@@ -36,7 +36,7 @@ pub struct Command {
     pub mode: Mode,
     pub background: bool,
     pub timeout: Option<Duration>,
-    pub guards_git: bool,
+    pub git_guard: Option<GitGuard>,
 }
 
 impl Command {
@@ -50,7 +50,7 @@ impl Command {
             mode: Mode::Foreground,
             background: false,
             timeout: None,
-            guards_git: false,
+            git_guard: None,
         })
     }
 
@@ -122,10 +122,12 @@ impl Toolbox {
         variables.extend(
             services.key_variables.iter().filter(|name| !is_passed(name)).map(|name| (name.clone(), None)),
         );
-        if command.guards_git {
-            variables.extend(approval::guard_variables(
-                services.host.variable("GIT_CONFIG_COUNT").filter(|_| command.shell.is_local()),
-            ));
+        if let Some(guard) = command.git_guard {
+            variables.extend(
+                guard.variables(
+                    services.host.variable("GIT_CONFIG_COUNT").filter(|_| command.shell.is_local()),
+                ),
+            );
         }
         let request = Request {
             command: &command.text,

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::command::Command;
 use super::{Card, Done, ToolError, Toolbox, seconds};
-use crate::approval::{self, Verdict};
+use crate::approval::{self, GitGuard, Verdict};
 use crate::jobs::Origin;
 use crate::model::ToolSpec;
 use crate::protocol::Size;
@@ -71,14 +71,16 @@ impl Toolbox {
             } else {
                 let (text, shell, folder) =
                     (command.text.clone(), command.shell.clone(), command.folder.clone());
-                self.judge(move |policy| policy.command(&text, &shell, &folder)).await?
+                let judging = self.judge(move |policy| policy.command(&text, &shell, &folder));
+                cancel.run_until_cancelled(judging).await.ok_or(ToolError::Interrupted)??
             };
-        command.guards_git = verdict.needs_git_guard;
+        command.git_guard = verdict.git_guard;
         let Some(edited) = self.approve(card, verdict, cancel).await? else {
             return self.execute(command, card, cancel).await;
         };
         let note = format!("\nThe user changed the command before running it, to: {edited}");
-        command.text = edited;
+        (command.text, command.git_guard) =
+            (edited, command.git_guard.map(|guard| GitGuard { keeps_hooks: true, ..guard }));
         card.plan(command.action());
         let done = self.execute(command, card, cancel).await?;
         Ok(Done { details: done.details + &note, ..done })

@@ -260,6 +260,11 @@ impl Asking {
         } else {
             "  A letter, or ↑↓ and Enter · Esc stops the turn"
         };
-        choices.chain([Span::styled(hint, theme::DIM)]).map(Row::from).collect()
+        [Span::raw("")]
+            .into_iter()
+            .chain(choices)
+            .chain([Span::styled(hint, theme::DIM)])
+            .map(Row::from)
+            .collect()
     }
 }

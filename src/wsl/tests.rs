@@ -108,3 +108,15 @@ async fn replies_failures_and_both_timeouts() {
         (Err(WslError::TimedOut { .. }), Err(WslError::TimedOut { .. }))
     ));
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::seeded(300))]
+
+    #[test]
+    fn any_reply_or_path_is_survived(text in r"(shell|drive|\t|\n|/|/mnt/|c|bash|\\|\\\\|wsl\$|\?|UNC|:|é|\PC){0,24}") {
+        let probed = Distribution::from_probe("U", &text);
+        proptest::prop_assert!(probed.shells.iter().all(|shell| text.contains(&shell.path)));
+        proptest::prop_assert!(!to_windows(&text, "U", &probed.mounts).contains('/'));
+        proptest::prop_assert!(start_folder(&text, "U").is_ok() || text.to_lowercase().contains("wsl"));
+    }
+}

@@ -28,7 +28,7 @@ fn a_committed_bare_repository_cannot_turn_a_read_into_a_program() {
     let model = Model::start([
         run("cd sub && git status -s; ls 2>/dev/null | wc -l"),
         run("git -C sub diff"),
-        run("git status").with(json!({"dir_path": "sub"})),
+        run("git status; git diff").with(json!({"dir_path": "sub"})),
         run("git status"),
     ]);
     let sandbox = Sandbox::new().with_model(&model);

@@ -109,7 +109,15 @@ impl<'a> Walker<'a> {
                 }
             }
             "variable_assignment" => self.assignment(node, false, here),
-            "test_command" if word::is_plain_test(self.source(node)) => {}
+            "test_command" if word::is_plain_test(self.source(node)) => {
+                for path in self.source(node).split(' ').filter(|word| word.contains(['/', '.'])) {
+                    self.script.add(
+                        self.source(node),
+                        Kind::Lists(Word::Literal(path.replace('"', ""))),
+                        here,
+                    );
+                }
+            }
             "comment"
                 if self.text[..node.start_byte()]
                     .chars()
@@ -146,7 +154,9 @@ impl<'a> Walker<'a> {
                     self.script.add(&format!("for {}", self.source(child)), kind, here);
                 }
                 ("for_statement", kind) if child.is_named() && kind != "do_group" && kind != "comment" => {
-                    drop(self.word(child, here))
+                    if let glob @ Word::Glob(_) = self.word(child, here) {
+                        self.script.add(self.source(child), Kind::Lists(glob), here);
+                    }
                 }
                 _ => routes = self.statement(child, &routes).any,
             }

@@ -79,7 +79,7 @@ impl Walker<'_> {
             || (source.starts_with('=') && source.len() > 2)
         {
             Word::Unknown
-        } else if source.starts_with('~') {
+        } else if source.replace("''", "").replace("\"\"", "").starts_with('~') {
             let is_own_home = (source == "~" || source.starts_with("~/")) && !spelling.is_glob;
             if is_own_home { Word::Home(spelling.text[1..].to_owned()) } else { Word::Unknown }
         } else if spelling.is_glob {

@@ -8,7 +8,7 @@ impl Walker<'_> {
         let mut wrapped = false;
         loop {
             let plain: Vec<_> = words.iter().take(16).map_while(Word::literal).collect();
-            let is_number = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
+            let is_number = |text: &str| text.trim_end_matches(['s', 'm', 'h']).parse::<f32>().is_ok();
             let wrapper_length = match plain[..] {
                 ["bash" | "sh" | "zsh" | "dash" | "ksh", "-c" | "-ec", script]
                     if words.len() == 3 && !script.starts_with(['-', '+']) =>
@@ -34,10 +34,9 @@ impl Walker<'_> {
                 ["nice", "-n", amount, ..] if is_number(amount) => 3,
                 ["timeout", limit, ..] if is_number(limit) => 2,
                 ["time" | "nice" | "command", ..] => 1,
+                ["xargs", "-n", count, ..] if is_number(count) => 3,
                 ["xargs", ref rest @ ..] => {
-                    let is_harmless =
-                        |option: &&&str| ["-0", "-r", "-n", "-n1"].contains(*option) || is_number(option);
-                    1 + rest.iter().take_while(is_harmless).count()
+                    1 + rest.iter().take_while(|option| ["-0", "-r", "-n1"].contains(option)).count()
                 }
                 _ => 0,
             };

@@ -75,7 +75,6 @@ const TABLE: &[(&str, Operands, &str, &str)] = &[
     ("stat", Operands::Listed, "Ltc:", "format= printf="),
     ("realpath", Operands::Listed, "emsq", ""),
     ("readlink", Operands::Listed, "efmn", ""),
-    ("test", Operands::Listed, "defrswxL", ""),
     ("file", Operands::Read, "bhiL", "brief mime mime-type"),
     ("cat", Operands::Read, "AbeEnstTv", "number"),
     ("head", Operands::Read, "qvn:c:", "lines= bytes="),
@@ -118,7 +117,7 @@ const TABLE: &[(&str, Operands, &str, &str)] = &[
     ("free", Operands::None, "bghkm", ""),
 ];
 
-const SPECIAL: &[&str] = &["git", "rg", "grep", "egrep", "fgrep", "find", "sed", "jq", "date"];
+const SPECIAL: &[&str] = &["git", "rg", "grep", "egrep", "fgrep", "find", "sed", "jq", "date", "test"];
 
 /// In cmd, and in PowerShell on Windows, `find`, `sort` and `date` are other programs.
 fn has_unix_tools(shell: &Shell) -> bool {
@@ -142,12 +141,12 @@ pub fn only_prints(program: &str, words: &[Word], shell: &Shell) -> bool {
                 && (program != "exit" || plain.len() == words.len() && plain.concat().parse::<u8>().is_ok())
         }
         // `-v` and `%n` assign, and zsh evaluates the argument of a numeric conversion.
-        "printf" => plain.first().is_some_and(|format| {
+        "printf" => plain.iter().find(|word| **word != "--").is_some_and(|format| {
             let converts_text = |rest: &str| {
                 rest.trim_start_matches(|c: char| c.is_ascii_digit() || "-.".contains(c)).starts_with('s')
             };
             has_unix_tools(shell)
-                && !format.starts_with('-')
+                && (plain[0] == "--" || !format.starts_with('-'))
                 && format.replace("%%", "").split('%').skip(1).all(converts_text)
         }),
         "command" => {
@@ -181,6 +180,15 @@ pub fn judge(
         "grep" | "egrep" | "fgrep" => search::grep(arguments, site),
         "find" => find::judge(arguments, site),
         "sed" => sed::judge(arguments, site),
+        "test" => match arguments {
+            [test, path]
+                if ["-d", "-e", "-f", "-r", "-s", "-w", "-x", "-L"].contains(&test.text.as_str())
+                    && path.matches.is_empty() =>
+            {
+                site.check(&path.text, Access::Listing)
+            }
+            _ => Err("only a test of one file is understood".into()),
+        },
         "jq" => jq(arguments, site),
         "date"
             if arguments.iter().all(|argument| {
@@ -207,6 +215,14 @@ fn tabled(program: &str, arguments: &[Argument], site: &Site) -> Result<(), Stri
             site.check(".", Access::Listing).and_then(|()| site.check_all(files(), Access::Listing))
         }
         Operands::Read => site.check_all(files(), Access::Contents),
+        // An option after the operand is a second operand to some versions.
+        Operands::OneRead
+            if files()
+                .next()
+                .is_some_and(|file| arguments.last().is_none_or(|last| !std::ptr::eq(file, last))) =>
+        {
+            Err("what follows its first operand would be written".into())
+        }
         Operands::OneRead if files().map(|file| file.matches.len().max(1)).sum::<usize>() <= 1 => {
             site.check_all(files(), Access::Contents)
         }
@@ -220,7 +236,12 @@ fn tabled(program: &str, arguments: &[Argument], site: &Site) -> Result<(), Stri
 fn jq(arguments: &[Argument], site: &Site) -> Result<(), String> {
     let parsed = Parsed::new(arguments, "cCeMrRsSj", "raw-output compact-output slurp sort-keys")?;
     let Some((filter, files)) = parsed.operands.split_first() else { return Ok(()) };
-    if ["env", "ENV", "import", "include", "input_filename"].iter().any(|word| filter.text.contains(word))
+    // After a dot it is the name of a field.
+    let mut names = filter
+        .text
+        .split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.')
+        .filter_map(|word| word.split('.').next());
+    if names.any(|name| ["env", "ENV", "import", "include", "modulemeta"].contains(&name))
         || !filter.matches.is_empty()
     {
         return Err("its filter can read more than its input".into());

@@ -19,21 +19,26 @@ pub fn grep(arguments: &[Argument], site: &Site) -> Result<(), String> {
         "{SHARED_LONG} color colour recursive extended-regexp perl-regexp include= exclude= exclude-dir= binary-files= line-buffered"
     );
     let parsed = Parsed::new(arguments, "0123456789abcEFhHiIlLnoPqrRsvwxZe:A:B:C:m:", &long)?;
-    let patterns =
-        |name| parsed.values_of(&[name]).filter_map(|glob| Pattern::new(glob).ok()).collect::<Vec<_>>();
+    // Only the globs that every grep reads alike can narrow the search.
+    let is_plain = |glob: &&str| !glob.contains(['[', '\\', '/']) && !glob.contains("**");
+    let patterns = |name| {
+        parsed
+            .values_of(&[name])
+            .filter(is_plain)
+            .filter_map(|glob| Pattern::new(glob).ok())
+            .collect::<Vec<_>>()
+    };
     let matches = |patterns: &[Pattern], path: &Path| {
         patterns
             .iter()
             .any(|pattern| pattern.matches(&path.file_name().unwrap_or_default().to_string_lossy()))
     };
     let (included, excluded) = (patterns("include"), patterns("exclude"));
-    let has_plain_includes = !included.is_empty()
-        && parsed
-            .values_of(&["include"])
-            .all(|glob| !glob.contains(['[', '\\', '/']) && !glob.contains("**"));
     // With both kinds of option, their order decides.
     let is_read = |file: &Path| match (parsed.has(&["include"]), parsed.has(&["exclude"])) {
-        (true, false) if has_plain_includes => matches(&included, file),
+        (true, false) if parsed.values_of(&["include"]).all(|glob| is_plain(&glob)) => {
+            matches(&included, file)
+        }
         (false, true) => !matches(&excluded, file),
         _ => true,
     };

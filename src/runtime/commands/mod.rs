@@ -247,3 +247,21 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
         .map(|(arguments, help)| Completion { line: format!("/{} {arguments}", command.name), help });
     choices.filter(|choice| choice.line.to_lowercase().starts_with(&line.to_lowercase())).take(200).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn arguments_are_a_piece_of_the_line_as_typed(line in r#"/(SHELL|set|model|task|İ|)( |\t|\n|use|"|'|\\|/|://|=|ß|\PC){0,12}"#) {
+            if let Ok((_, arguments)) = parse(&line) {
+                proptest::prop_assert!(line.trim_end().ends_with(arguments));
+                proptest::prop_assert!(arguments.contains(crate::shell::unquote(split(arguments).1)));
+                proptest::prop_assert!(model::Choice::parse(arguments).name.is_none_or(|name| !name.is_empty()));
+            }
+        }
+    }
+}
