@@ -24,6 +24,8 @@ mod remote;
 mod settings;
 #[cfg(unix)]
 mod shells;
+#[cfg(target_os = "linux")]
+mod soak;
 #[cfg(unix)]
 mod tty;
 #[cfg(unix)]

@@ -51,7 +51,7 @@ fn fix_a_bug(name: &str, key: &str) -> (String, Value) {
     has!(last.text(), "FAILED", "PASSED");
     KEYS.iter()
         .for_each(|(_, value)| assert_eq!(last.head.contains(value), value.contains(key), "{}", last.head));
-    (last.head, last.body)
+    (last.head.clone(), last.body.clone())
 }
 
 #[test]
@@ -239,6 +239,13 @@ fn passing_failures_are_retried_visibly_and_nothing_runs_twice() {
         "ended early"
     );
     assert_eq!((finished.stdout.as_str(), sandbox.read("ran").lines().count()), ("Whole.\n", 1));
+}
+
+#[test]
+fn retry_after_is_waited_for() {
+    let model = Model::start([raw("503 Busy\r\nRetry-After: 1", "busy")]);
+    Sandbox::trusting(&model).exec();
+    assert!((model.request(1).arrived - model.request(0).arrived).as_secs() >= 1);
 }
 
 #[test]

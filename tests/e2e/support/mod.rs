@@ -2,7 +2,8 @@
 
 mod model;
 mod script;
-mod terminal;
+pub mod sshd;
+pub mod terminal;
 mod wire;
 
 use std::io::Write;

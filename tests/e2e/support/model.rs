@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex};
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::{PATIENCE, job_id, wire};
@@ -69,11 +71,11 @@ impl Step {
     }
 }
 
-#[derive(Clone)]
 pub struct Request {
     /// The request line and the headers, in lower case.
     pub head: String,
     pub body: Value,
+    pub arrived: Instant,
 }
 
 impl Request {
@@ -94,7 +96,7 @@ impl Request {
 #[derive(Default)]
 struct Shared {
     steps: Mutex<VecDeque<Step>>,
-    requests: Mutex<Vec<Request>>,
+    requests: Mutex<Vec<Arc<Request>>>,
     arrived: Condvar,
 }
 
@@ -114,7 +116,7 @@ impl Model {
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let shared = shared.clone();
-                std::thread::spawn(move || serve(&stream, &shared));
+                std::thread::spawn(move || while serve(&stream, &shared).is_some() {});
             }
         });
         model
@@ -124,12 +126,12 @@ impl Model {
         self.shared.steps.lock().unwrap().extend(steps);
     }
 
-    pub fn requests(&self) -> Vec<Request> {
+    pub fn requests(&self) -> Vec<Arc<Request>> {
         self.shared.requests.lock().unwrap().clone()
     }
 
     /// Waits for it to arrive.
-    pub fn request(&self, index: usize) -> Request {
+    pub fn request(&self, index: usize) -> Arc<Request> {
         let waited = self.shared.arrived.wait_timeout_while(
             self.shared.requests.lock().unwrap(),
             PATIENCE,
@@ -138,7 +140,7 @@ impl Model {
         waited.unwrap().0.get(index).expect("the request never came").clone()
     }
 
-    pub fn last(&self) -> Request {
+    pub fn last(&self) -> Arc<Request> {
         self.shared.requests.lock().unwrap().last().expect("no request came").clone()
     }
 
@@ -148,6 +150,7 @@ impl Model {
     }
 }
 
+/// Answers one request. Returns `Some` if the connection stays open.
 fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
     stream.set_nodelay(true).ok()?;
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
@@ -160,9 +163,11 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
         ];
     reader.read_exact(&mut body).ok()?;
     let request = Request {
+        arrived: Instant::now(),
         head: Some(head).filter(|head| !head.is_empty())?,
         body: serde_json::from_slice(&body).unwrap_or_default(),
     };
+    let request = Arc::new(request);
     let mut step = shared.steps.lock().unwrap().pop_front().unwrap_or_else(|| say("Done."));
     let number = {
         let mut requests = shared.requests.lock().unwrap();
@@ -178,32 +183,36 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
     };
     match step {
         Step::Reply { text, mut calls } => {
-            for (_, arguments) in &mut calls {
+            for (_, arguments) in
+                calls.iter_mut().filter(|(_, arguments)| arguments.to_string().contains("{job}"))
+            {
                 *arguments = arguments
                     .to_string()
-                    .replace("{job}", job_id(&String::from_utf8_lossy(&body)).unwrap_or("none"))
+                    .replace("{job}", job_id(&String::from_utf8_lossy(&body))?)
                     .parse()
                     .unwrap();
             }
-            stream
-                .write_all(
-                    (opening("200 OK") + &wire::reply(&request.head, number, &text, &calls)).as_bytes(),
-                )
-                .ok()
+            let reply = wire::reply(&request.head, number, &text, &calls);
+            let head = format!(
+                "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: {}\r\n\r\n",
+                reply.len()
+            );
+            return stream.write_all((head + &reply).as_bytes()).ok();
         }
         Step::Raw { head, body, piece } => {
             stream.write_all(opening(&head).as_bytes()).ok()?;
-            body.chunks(piece).try_for_each(|piece| stream.write_all(piece)).ok()
+            body.chunks(piece).try_for_each(|piece| stream.write_all(piece)).ok()?;
         }
         #[cfg(unix)]
         Step::Live(pieces) => {
             stream.write_all(opening("200 OK").as_bytes()).ok()?;
             pieces.iter().try_for_each(|text| stream.write_all(wire::chat_text(&text).as_bytes())).ok()?;
-            stream.write_all(wire::reply("", number, "", &[]).as_bytes()).ok()
+            stream.write_all(wire::reply("", number, "", &[]).as_bytes()).ok()?;
         }
         Step::Stall | Step::Then(_) => {
             stream.write_all((opening("200 OK") + &wire::chat_text("half an ans")).as_bytes()).ok()?;
-            reader.read(&mut [0]).ok().map(drop)
+            reader.read_exact(&mut [0]).ok()?;
         }
     }
+    None
 }

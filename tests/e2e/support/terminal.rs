@@ -4,10 +4,19 @@
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
 use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 
 use super::{PATIENCE, PERI, Sandbox};
+
+/// What programs ask a terminal as they start: the cursor's place, its colours, and its kind.
+const QUERIES: [(&str, &str); 4] = [
+    ("\x1b[6n", "\x1b[1;1R"),
+    ("\x1b]10;?", "\x1b]10;rgb:ffff/ffff/ffff\x1b\\"),
+    ("\x1b]11;?", "\x1b]11;rgb:0000/0000/0000\x1b\\"),
+    ("\x1b[c", "\x1b[?62c"),
+];
 
 pub struct Seen {
     pub emulator: vt100::Parser,
@@ -17,7 +26,7 @@ pub struct Seen {
 pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     master: Box<dyn MasterPty + Send>,
-    keyboard: Box<dyn Write + Send>,
+    keyboard: Arc<Mutex<Box<dyn Write + Send>>>,
     seen: Arc<(Mutex<Seen>, Condvar)>,
 }
 
@@ -47,16 +56,24 @@ impl Sandbox {
             Condvar::new(),
         ));
         let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), seen.clone());
+        let keyboard = Arc::new(Mutex::new(pair.master.take_writer().unwrap()));
+        let answers = keyboard.clone();
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
             while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                for (_, answer) in QUERIES
+                    .iter()
+                    .filter(|(query, _)| memchr::memmem::find(&buffer[..length], query.as_bytes()).is_some())
+                {
+                    let _ = answers.lock().unwrap().write_all(answer.as_bytes());
+                }
                 let mut seen = shared.0.lock().unwrap();
                 seen.emulator.process(&buffer[..length]);
                 seen.bytes.extend(&buffer[..length]);
                 shared.1.notify_all();
             }
         });
-        Terminal { child, keyboard: pair.master.take_writer().unwrap(), master: pair.master, seen }
+        Terminal { child, keyboard, master: pair.master, seen }
     }
 }
 
@@ -78,21 +95,25 @@ impl Terminal {
     }
 
     pub fn keys(&mut self, keys: &str) -> &mut Self {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self.keyboard.lock().unwrap().write_all(keys.as_bytes()).unwrap();
         self
+    }
+
+    /// The screen, as an error if `holds` did not come true within `limit`.
+    pub fn watch(&self, limit: Duration, holds: impl Fn(&Seen) -> bool) -> Result<String, String> {
+        let is_pending = |seen: &mut Seen| !(seen.is_between_frames() && holds(seen));
+        let (seen, waited) =
+            self.seen.1.wait_timeout_while(self.seen.0.lock().unwrap(), limit, is_pending).unwrap();
+        if waited.timed_out() { Err(seen.text()) } else { Ok(seen.text()) }
     }
 
     /// Returns the screen.
     #[track_caller]
     pub fn wait_until(&self, what: &str, holds: impl Fn(&Seen) -> bool) -> String {
-        let waited = self.seen.1.wait_timeout_while(self.seen.0.lock().unwrap(), PATIENCE, |seen| {
-            !(seen.is_between_frames() && holds(seen))
-        });
-        let (seen, waited) = waited.unwrap();
-        let screen = seen.text();
-        drop(seen);
-        assert!(!waited.timed_out(), "{what:?} never happened. The screen:\n{screen}");
-        screen
+        match self.watch(PATIENCE, holds) {
+            Ok(screen) => screen,
+            Err(screen) => panic!("{what:?} never happened. The screen:\n{screen}"),
+        }
     }
 
     #[track_caller]

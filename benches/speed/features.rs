@@ -1,0 +1,209 @@
+//! Each feature at a usual size and at ten times that.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::support::terminal::Terminal;
+use crate::support::*;
+use crate::timing::*;
+
+/// What is timed, with `N` for the size; the larger size; and how, in milliseconds.
+type Feature = (&'static str, usize, fn(usize) -> f64);
+
+const FEATURES: &[Feature] = &[
+    ("/shell panel, N PATH entries", 200, shell_panel),
+    ("call with approval parsing, N parts", 20, |parts| {
+        median(gaps((0..50).map(|_| run(&vec!["echo 'a b' 2>&1"; parts].join(" && "))), Sandbox::new()))
+    }),
+    ("call judged by walking N files", 100_000, |files| {
+        gaps([run("grep -r x .; touch refused")], tree(files))[0]
+    }),
+    ("Nth call of a conversation", 1000, |calls| {
+        median(trusted((0..calls).map(|_| run("echo hi"))).split_off(calls - 10))
+    }),
+    ("job launch, N so far", 200, |jobs| job_steps(jobs, 0)),
+    ("job cancel, N so far", 200, |jobs| job_steps(jobs, 1)),
+    ("peek of an N kB log", 8000, |kb| {
+        trusted([
+            background(&format!("yes | head -c {kb}000")),
+            task("wait", json!({})),
+            task("peek", json!({})),
+        ])[2]
+    }),
+    ("TTY flood, N MB", 20, tty_flood),
+    ("coloured flood, N MB", 200, |mb| {
+        trusted([run(&format!(
+            "yes $'\\e[32mok\\e[0m compiled \\e[1msome/file.rs\\e[0m' | head -c {mb}000000"
+        ))])[0]
+    }),
+    ("one line of N MB", 200, |mb| trusted([run(&format!("head -c {mb}000000 /dev/zero | tr '\\0' x"))])[0]),
+    ("edit a file of N MB", 20, edit),
+    ("SSH call, Nth", 50, |calls| {
+        gaps((0..calls).map(|_| run("echo hi")), sshd::remote(Sandbox::new(), "bash"))[calls - 1]
+    }),
+    ("resume N MB in the TUI", 50, resume),
+    ("/resume panel, N conversations", 5000, list),
+    ("paste N kB", 1000, |kb| {
+        in_tui(Sandbox::new(), &format!("\x1b[200~{}\x1b[201~ж", "123456789\r".repeat(kb * 100)), "ж")
+    }),
+    ("stream an N-line code block", 5000, stream_code),
+    ("@ among N files", 100_000, |files| in_tui(tree(files), &format!("@file{}x", files - 1), "x.txt")),
+    ("key, 99th percentile, N entries", 10_000, key_among_entries),
+    ("key, 99th percentile, N MB floods", 200, key_in_flood),
+    ("N calls through exec", 100, |calls| through(calls, |sandbox| millis(|| sandbox.exec()))),
+    ("N calls through --plain", 100, |calls| through(calls, |sandbox| millis(|| sandbox.plain("go")))),
+    ("N calls through the TUI", 100, |calls| through(calls, |sandbox| in_tui(sandbox, "go\r", "Done."))),
+    ("N calls through ACP", 100, |calls| through(calls, acp_turn)),
+];
+
+pub fn run_all() {
+    for (name, size, measure) in FEATURES.iter().filter(|(name, ..)| is_wanted(&format!("feature {name}"))) {
+        let [usual, large] = [size / 10, *size]
+            .map(|size| format!("N={size:<7}{:>8.1} ms", median((0..3).map(|_| measure(size)).collect())));
+        println!("{name:<40}{usual}    {large}");
+    }
+}
+
+fn gaps(steps: impl IntoIterator<Item = Step>, sandbox: Sandbox) -> Vec<f64> {
+    let timed = Timed::start(steps);
+    sandbox.with_model(&timed.model).exec();
+    timed.gaps()
+}
+
+fn trusted(steps: impl IntoIterator<Item = Step>) -> Vec<f64> {
+    gaps(steps, Sandbox::new().flags(&["--approve", "all"]))
+}
+
+fn in_tui(sandbox: Sandbox, keys: &str, shown: &str) -> f64 {
+    let mut tui = sandbox.tui();
+    millis(|| tui.keys(keys).wait_for(shown))
+}
+
+fn through(calls: usize, front_end: fn(Sandbox) -> f64) -> f64 {
+    front_end(Sandbox::trusting(&Model::start((0..calls).map(|_| run("echo hi")))))
+}
+
+fn acp_turn(sandbox: Sandbox) -> f64 {
+    let mut acp = sandbox.start(&["acp"]);
+    let opened = acp
+        .send(
+            &json!({"id": 1, "method": "session/new", "params": {"cwd": sandbox.work, "mcpServers": []}})
+                .to_string(),
+        )
+        .until("sessionId");
+    let session = opened.parse::<serde_json::Value>().unwrap()["result"]["sessionId"].take();
+    let prompt = json!({"id": 2, "method": "session/prompt", "params": {"sessionId": session, "prompt": [{"type": "text", "text": "go"}]}});
+    millis(|| acp.send(&prompt.to_string()).until("end_turn"))
+}
+
+fn shell_panel(entries: usize) -> f64 {
+    let sandbox = Sandbox::new();
+    let folders: Vec<_> = (0..entries)
+        .map(|number| sandbox.write(&format!("{number}/tool"), "").with_file_name("").display().to_string())
+        .collect();
+    in_tui(sandbox.env("PATH", &format!("{}:/usr/bin", folders.join(":"))), "/shell\r", "Automatic")
+}
+
+fn job_steps(jobs: usize, which: usize) -> f64 {
+    let gaps = trusted((0..jobs).flat_map(|_| [background("sleep 600"), task("cancel", json!({}))]));
+    median(gaps.into_iter().skip(which).step_by(2).skip(jobs - 10).collect())
+}
+
+fn tty_flood(mb: usize) -> f64 {
+    let flood = background(&format!(
+        "yes 'a line of the usual length, as a build would print it' | head -c {mb}000000"
+    ))
+    .with(json!({"tty": true}));
+    gaps(
+        [flood, task("wait", json!({}))],
+        Sandbox::new().flags(&["--approve", "all", "--set", "shell-background-log-max-bytes=99000000"]),
+    )
+    .iter()
+    .sum()
+}
+
+fn edit(mb: usize) -> f64 {
+    let sandbox = Sandbox::new().flags(&["--approve", "edits"]);
+    let half = "an ordinary line of some forty bytes...\n".repeat(mb * 12_500);
+    sandbox.write("big", format!("{half}old\n{half}"));
+    gaps([call("edit_file", json!({"path": "big", "old": "old", "new": "new"}))], sandbox)[0]
+}
+
+fn tree(files: usize) -> Sandbox {
+    let sandbox = Sandbox::new();
+    (0..files).for_each(|number| drop(sandbox.write(&format!("d{}/file{number}x.txt", number / 100), "")));
+    sandbox
+}
+
+/// A sandbox with one saved conversation of `exchanges`, each a call and its output.
+fn saved(exchanges: usize, output: &str) -> (Sandbox, PathBuf) {
+    let sandbox = Sandbox::trusting(&Model::start([run(output), say("An **answer** with `code`.")]));
+    sandbox.exec();
+    let path = sandbox.files("home").remove(0);
+    let text = std::fs::read_to_string(&path).unwrap();
+    let (header, records) = text.split_once('\n').unwrap();
+    std::fs::write(
+        &path,
+        format!("{header}\n{}{}\n", records.repeat(exchanges), json!({"user": {"text": "the very end"}})),
+    )
+    .unwrap();
+    (sandbox, path)
+}
+
+fn resumed(sandbox: &Sandbox) -> Terminal {
+    let tui = sandbox.in_terminal(PERI, &["--continue"]);
+    tui.wait_for("the very end");
+    tui
+}
+
+fn resume(mb: usize) -> f64 {
+    let (sandbox, _) = saved(mb * 100, "seq 1650");
+    millis(|| resumed(&sandbox))
+}
+
+fn list(conversations: usize) -> f64 {
+    let (sandbox, path) = saved(1, "true");
+    (0..conversations).for_each(|number| {
+        _ = std::fs::copy(&path, path.with_file_name(format!("{number:012}.jsonl"))).unwrap()
+    });
+    in_tui(sandbox, "/resume\r", "Conversations")
+}
+
+fn stream_code(lines: usize) -> f64 {
+    let (pieces, stream) = std::sync::mpsc::channel();
+    let code =
+        (0..lines).map(|number| format!("    let value_{number} = compute(\"text\", {number}); // why\n"));
+    ["```rust\n".to_owned()]
+        .into_iter()
+        .chain(code)
+        .chain(["```\nThe end.".to_owned()])
+        .for_each(|piece| pieces.send(piece).unwrap());
+    drop(pieces);
+    in_tui(Sandbox::trusting(&Model::start([Step::Live(stream)])), "go\r", "The end.")
+}
+
+fn key_latency(tui: &mut Terminal) -> f64 {
+    let latency = |index: usize| {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        millis(|| {
+            if index.is_multiple_of(2) {
+                tui.keys("ж").wait_for("ж")
+            } else {
+                tui.keys("\x7f").wait_gone("ж")
+            }
+        })
+    };
+    percentile((0..300).map(latency).collect(), 0.99)
+}
+
+fn key_among_entries(entries: usize) -> f64 {
+    key_latency(&mut resumed(&saved(entries.div_ceil(3), "seq 20").0))
+}
+
+fn key_in_flood(mb: usize) -> f64 {
+    let sandbox = Sandbox::new();
+    let mut tui = sandbox.tui();
+    tui.keys(&format!("!while :; do seq 999999999 | head -c {mb}000000; done\r")).wait_for("Running");
+    key_latency(&mut tui)
+}
