@@ -30,6 +30,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
 pub use app::Setup;
+pub use keys::HELP as KEY_HELP;
 
 use self::app::{App, Effect};
 use self::terminal::Screen;

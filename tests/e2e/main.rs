@@ -13,6 +13,7 @@ mod conversations;
 mod files;
 #[cfg(unix)]
 mod jobs;
+mod manual;
 mod models;
 #[cfg(unix)]
 mod orphans;
