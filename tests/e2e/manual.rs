@@ -13,7 +13,13 @@ fn page(name: &str) -> String {
 
 /// The rows of the table whose heading starts with `heading`.
 fn table(name: &str, heading: &str) -> Vec<String> {
-    page(name).lines().skip_while(|line| !line.starts_with(heading)).skip(2).take_while(|line| line.starts_with('|')).map(str::to_owned).collect()
+    page(name)
+        .lines()
+        .skip_while(|line| !line.starts_with(heading))
+        .skip(2)
+        .take_while(|line| line.starts_with('|'))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn yes(is_so: bool) -> &'static str {
@@ -25,7 +31,8 @@ fn the_table_of_settings() {
     let defaults = serde_json::json!(Settings::default());
     assert_eq!(defaults.as_object().unwrap().len(), KEYS.len());
     let row = |key: &periwinkle::settings::Key| {
-        let default = if defaults[key.name].is_null() { String::new() } else { format!("`{}`", defaults[key.name]) };
+        let default =
+            if defaults[key.name].is_null() { String::new() } else { format!("`{}`", defaults[key.name]) };
         format!("| `{}` | {default} | {} | {} |", key.name, yes(key.needs_trust), key.help)
     };
     assert_eq!(table("settings", "| key |"), KEYS.iter().map(row).collect::<Vec<_>>());
@@ -47,7 +54,10 @@ fn the_examples_of_settings_are_valid() {
     for name in ["settings", "approvals", "remote"] {
         // As a project's file they are checked, but no server in them is started.
         let sandbox = Sandbox::new();
-        sandbox.write(".periwinkle/settings.toml", page(name).split("```toml").nth(1).unwrap().split("```").next().unwrap());
+        sandbox.write(
+            ".periwinkle/settings.toml",
+            page(name).split("```toml").nth(1).unwrap().split("```").next().unwrap(),
+        );
         has!(sandbox.plain(""), "/trust");
     }
 }
@@ -55,20 +65,38 @@ fn the_examples_of_settings_are_valid() {
 #[test]
 fn modules_use_only_their_own_layer_and_those_below_with_no_cycle() {
     let rows = table("architecture", "| modules |");
-    let layer = |module: &str| rows.iter().position(|row| row.split('|').nth(1).unwrap().contains(&format!("`{module}`")));
+    let layer = |module: &str| {
+        rows.iter().position(|row| row.split('|').nth(1).unwrap().contains(&format!("`{module}`")))
+    };
     let mut uses = BTreeMap::<String, BTreeSet<String>>::new();
-    for file in ignore::Walk::new("src").flatten().filter(|file| file.path().extension().is_some_and(|extension| extension == "rs")) {
-        let module = std::path::Path::new(file.path().iter().nth(1).unwrap()).file_stem().unwrap().to_str().unwrap();
+    for file in ignore::Walk::new("src")
+        .flatten()
+        .filter(|file| file.path().extension().is_some_and(|extension| extension == "rs"))
+    {
+        let module =
+            std::path::Path::new(file.path().iter().nth(1).unwrap()).file_stem().unwrap().to_str().unwrap();
         let text = std::fs::read_to_string(file.path()).unwrap();
-        let paths = text.split("crate::").skip(1).map(|rest| rest.strip_prefix('{').and_then(|list| list.split('}').next()).unwrap_or(rest.split(|c: char| !c.is_alphabetic()).next().unwrap()));
-        let used = paths.flat_map(|names| names.split(", ")).filter(|used| *used != module && layer(used).is_some());
+        let paths = text.split("crate::").skip(1).map(|rest| {
+            rest.strip_prefix('{')
+                .and_then(|list| list.split('}').next())
+                .unwrap_or(rest.split(|c: char| !c.is_alphabetic()).next().unwrap())
+        });
+        let used =
+            paths.flat_map(|names| names.split(", ")).filter(|used| *used != module && layer(used).is_some());
         uses.entry(module.to_owned()).or_default().extend(used.map(str::to_owned));
     }
     uses.retain(|module, _| module != "lib" && module != "main");
     for (module, used) in &uses {
-        assert!(layer(module).is_some() && used.iter().all(|used| layer(used) >= layer(module)), "{module} uses {used:?}");
+        assert!(
+            layer(module).is_some() && used.iter().all(|used| layer(used) >= layer(module)),
+            "{module} uses {used:?}"
+        );
     }
-    while let Some(leaf) = uses.iter().find(|(_, used)| used.iter().all(|used| !uses.contains_key(used))).map(|(module, _)| module.clone()) {
+    while let Some(leaf) = uses
+        .iter()
+        .find(|(_, used)| used.iter().all(|used| !uses.contains_key(used)))
+        .map(|(module, _)| module.clone())
+    {
         uses.remove(&leaf);
     }
     assert_eq!(uses, BTreeMap::new());

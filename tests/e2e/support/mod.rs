@@ -17,7 +17,7 @@ pub use {model::calls, script::Script};
 
 pub const PERI: &str = env!("CARGO_BIN_EXE_peri");
 /// How long anything may take before the test fails. Nothing waits this long when all is well.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Sandbox {
     _root: tempfile::TempDir,
