@@ -11,7 +11,8 @@ pub fn is_wanted(name: &str) -> bool {
 
 pub fn millis<T>(work: impl FnOnce() -> T) -> f64 {
     let began = Instant::now();
-    work();
+    // Dropping it may wait for a process to end, which is not part of the work.
+    let _result = work();
     began.elapsed().as_secs_f64() * 1000.0
 }
 

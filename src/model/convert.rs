@@ -146,6 +146,15 @@ fn keep_stated_calls(parts: &mut Vec<Part>, response: &Value) {
     }));
 }
 
+/// Such an item only repeats the call's own fields, and the library would hash it again for every later request.
+fn is_plain_chat_call(item: &Value) -> bool {
+    let has_only = |value: &Value, keys: &[&str]| {
+        value.as_object().is_some_and(|fields| fields.keys().all(|key| keys.contains(&key.as_str())))
+    };
+    has_only(item, &["id", "index", "type", "function"])
+        && has_only(&item["function"], &["name", "arguments"])
+}
+
 fn part(content: AssistantContent) -> Option<Part> {
     let native: Option<Value> = content.native_item().cloned();
     Some(match content {
@@ -161,7 +170,7 @@ fn part(content: AssistantContent) -> Option<Part> {
                 id_made_up: call.id.is_local(),
                 name: call.function.name.into(),
                 arguments: whole.then_some(call.function.arguments),
-                native: native.filter(|_| whole),
+                native: native.filter(|item| whole && !is_plain_chat_call(item)),
             })
         }
         AssistantContent::Opaque(opaque) if opaque.replay => Part::Other { native: opaque.item },

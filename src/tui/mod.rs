@@ -36,7 +36,7 @@ use self::app::{App, Effect};
 use self::terminal::Screen;
 use crate::runtime::Handle;
 
-/// Streams are drawn at most this often. A key is drawn at once.
+/// Streams are drawn at most this often. A key, and what follows it within this time, is drawn at once.
 const FRAME: Duration = Duration::from_millis(25);
 
 /// Returns when the runtime has exited.
@@ -49,12 +49,14 @@ pub async fn run(Handle { ops, mut events }: Handle, setup: Setup, prompt: Optio
     app.input(Input::Resize(columns, rows), Instant::now());
     prompt.into_iter().for_each(|text| app.ops.send(crate::protocol::Op::Prompt(text)));
     let (mut draw_at, mut drawn) = (Some(Instant::now()), Instant::now() - FRAME);
+    let mut pressed = drawn;
     while app.exited.is_none() {
         let now = Instant::now();
+        let next_frame = move |drawn| if now - pressed < FRAME { now } else { drawn + FRAME };
         let mut catching_up = 0;
         while let Some(Some(event)) = events.next().now_or_never() {
             app.event(event, now);
-            draw_at = draw_at.or(Some(drawn + FRAME));
+            draw_at = draw_at.or(Some(next_frame(drawn)));
             catching_up += 1;
             if catching_up % 64 == 0 && now.elapsed() > FRAME / 5 {
                 break;
@@ -84,15 +86,15 @@ pub async fn run(Handle { ops, mut events }: Handle, setup: Setup, prompt: Optio
             input = inputs.next() => {
                 let input = input.ok_or(io::ErrorKind::UnexpectedEof)??;
                 terminal::with_burst(input)?.into_iter().for_each(|input| app.input(input, Instant::now()));
-                draw_at = Some(now);
+                (draw_at, pressed) = (Some(now), Instant::now());
             }
             Some(news) = woken.recv() => {
                 app.wake(news);
-                draw_at = draw_at.or(Some(drawn + FRAME));
+                draw_at = draw_at.or(Some(next_frame(drawn)));
             }
             event = events.next() => {
                 app.event(event.ok_or(io::ErrorKind::BrokenPipe)?, Instant::now());
-                draw_at = draw_at.or(Some(drawn + FRAME));
+                draw_at = draw_at.or(Some(next_frame(drawn)));
             }
             () = tokio::time::sleep_until(alarm.unwrap_or(now).into()), if alarm.is_some() => {
                 app.tick(Instant::now());

@@ -188,7 +188,7 @@ fn serve(mut stream: &TcpStream, shared: &Shared) -> Option<()> {
             {
                 *arguments = arguments
                     .to_string()
-                    .replace("{job}", job_id(&String::from_utf8_lossy(&body))?)
+                    .replace("{job}", job_id(&String::from_utf8_lossy(&body)).unwrap_or("none"))
                     .parse()
                     .unwrap();
             }
