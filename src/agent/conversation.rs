@@ -15,6 +15,8 @@ pub struct Conversation {
     /// Goes in just before the next message.
     waiting: Option<Message>,
     tokens: u64,
+    /// The user's last message among those that a summary has replaced.
+    pub summarised_request: Option<String>,
     /// What the replies that were resumed had cost.
     pub cost: Option<f64>,
 }
@@ -34,6 +36,7 @@ impl Conversation {
             messages: Vec::new(),
             waiting: None,
             tokens: 0,
+            summarised_request: None,
             cost: costs.reduce(|a, b| a + b),
         };
         past.into_iter().for_each(|message| conversation.add(message));
@@ -59,7 +62,11 @@ impl Conversation {
     fn add(&mut self, message: Message) {
         match &message {
             Message::Summary { kept, .. } => {
-                self.messages.splice(..self.messages.len().saturating_sub(*kept), [message]);
+                for replaced in self.messages.splice(..self.messages.len().saturating_sub(*kept), [message]) {
+                    if let Message::User { text } = replaced {
+                        self.summarised_request = Some(text);
+                    }
+                }
                 self.tokens = self.messages.iter().map(estimate).sum();
                 return;
             }

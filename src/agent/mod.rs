@@ -13,10 +13,12 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use child::Children;
+pub use compact::Unseen;
 pub use conversation::Conversation;
 
+use self::compact::Room;
 use crate::backend::BackendError;
-use crate::model::{Message, ModelError, Models, Reply};
+use crate::model::{Message, Model, ModelError, Models, Reply};
 use crate::protocol::{Event, Level, Usage};
 use crate::tools::Toolbox;
 
@@ -60,7 +62,7 @@ impl Agent {
         self.usage.send_modify(|usage| {
             (usage.context_tokens, usage.cost) = (conversation.tokens(), conversation.cost)
         });
-        self.tools.forget_files();
+        self.tools.forget_conversation();
         (self.conversation, self.instructions) = (conversation, None);
     }
 
@@ -74,10 +76,11 @@ impl Agent {
     pub async fn turn(&mut self, cancel: &CancellationToken) -> Result<String, TurnError> {
         loop {
             self.take_news();
-            let reply = self.next_reply(cancel).await?;
+            let model = self.models.current().await?;
+            let reply = self.next_reply(&model, cancel).await?;
             self.conversation.push(Message::Reply(reply.clone()));
             if reply.calls().next().is_some() {
-                self.run_calls(&reply, cancel).await;
+                self.run_calls(&reply, Room::in_window(model.context_window), cancel).await;
             } else if let Some(reason) = reply.cut_short {
                 return Err(TurnError::CutShort(reason));
             } else if self.steering.borrow().is_empty() {
@@ -105,7 +108,7 @@ impl Agent {
         }
     }
 
-    async fn run_calls(&mut self, reply: &Reply, cancel: &CancellationToken) {
+    async fn run_calls(&mut self, reply: &Reply, mut room: Room, cancel: &CancellationToken) {
         let mut refused = false;
         for call in reply.calls() {
             let skipped_because = match () {
@@ -114,7 +117,7 @@ impl Agent {
                 () if !self.steering.borrow().is_empty() => Some("the user has sent a message"),
                 () => None,
             };
-            let message = match skipped_because {
+            let mut message = match skipped_because {
                 Some(reason) => Message::Result {
                     call: call.id.clone(),
                     text: format!("Not run: {reason}."),
@@ -127,26 +130,24 @@ impl Agent {
                     result.message
                 }
             };
+            room.fit(&mut message);
             self.conversation.push(message);
         }
     }
 
-    async fn next_reply(&mut self, cancel: &CancellationToken) -> Result<Reply, TurnError> {
-        let model = self.models.current().await?;
+    async fn next_reply(&mut self, model: &Model, cancel: &CancellationToken) -> Result<Reply, TurnError> {
         if model.context_window.is_some_and(|window| self.conversation.tokens() > window / 5 * 4) {
-            self.compact(cancel).await?;
+            self.compact(Unseen::Keep, cancel).await?;
         }
-        let mut compactions = 0;
-        loop {
-            match self.stream_reply(&model, cancel).await {
-                Err(TurnError::Model(ModelError::Overflow(_)))
-                    if compactions < 2 && self.compact(cancel).await? =>
-                {
-                    compactions += 1
-                }
-                result => return result,
+        let mut result = self.stream_reply(model, cancel).await;
+        for unseen in [Unseen::Keep, Unseen::Summarise] {
+            if matches!(result, Err(TurnError::Model(ModelError::Overflow(_))))
+                && self.compact(unseen, cancel).await?
+            {
+                result = self.stream_reply(model, cancel).await;
             }
         }
+        result
     }
 
     /// A child's words are for its parent, not the screen.

@@ -27,8 +27,13 @@ pub fn system(tools: &Toolbox, shell: &Shell, instructions: &str) -> String {
             "You are a child agent. Your last message is your report, and all that your parent sees. Your jobs end with you."
         }
     };
+    let logs = if tools.backend.local().is_ok() {
+        ""
+    } else {
+        "\nCommand logs are not on this host: only read_file can read them."
+    };
     format!(
-        "{HOW_TO_WORK}\n- {role}{instructions}\n\n# Execution context\nShell: {}\nShell path: {}\nEnvironment: {}\nWorkspace: {}\n{}",
+        "{HOW_TO_WORK}\n- {role}{instructions}\n\n# Execution context\nShell: {}\nShell path: {}\nEnvironment: {}\nWorkspace: {}\n{}{logs}",
         shell.name,
         shell.path,
         shell.environment,

@@ -14,7 +14,12 @@ impl Agent {
     ) -> Result<Reply, TurnError> {
         let instructions = match &mut self.instructions {
             Some(instructions) => instructions,
-            none => none.insert(instructions::load(&self.tools).await),
+            none => none.insert(
+                cancel
+                    .run_until_cancelled(instructions::load(&self.tools))
+                    .await
+                    .ok_or(TurnError::Interrupted)?,
+            ),
         };
         cancel.run_until_cancelled(self.tools.services.mcp.settled()).await;
         let shell = self.tools.backend.shell()?;
@@ -25,6 +30,9 @@ impl Agent {
         let (mut said, mut held_text, mut held_reasoning) = (String::new(), String::new(), String::new());
         let mut progress = |progress: Progress| match progress {
             Progress::Text(piece) => {
+                if !held_reasoning.is_empty() {
+                    self.show(Event::Reasoning { text: std::mem::take(&mut held_reasoning) });
+                }
                 let text = secrets.mask_piece(&mut held_text, piece);
                 said += &text;
                 self.show(Event::Text { text });
@@ -39,6 +47,9 @@ impl Agent {
             }
         };
         let result = cancel.run_until_cancelled(model.reply(&request, &mut progress)).await;
+        if !held_reasoning.is_empty() {
+            self.show(Event::Reasoning { text: held_reasoning });
+        }
         if !held_text.is_empty() {
             self.show(Event::Text { text: held_text });
         }

@@ -20,14 +20,18 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if existing.is_none() {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     }
-    let mut replacement = builder.prefix(".peri-").tempfile_in(folder)?;
+    let (mut replacement, existing) = match (builder.prefix(".peri-").tempfile_in(folder), existing) {
+        (Err(error), Some((_, file))) if error.kind() == io::ErrorKind::PermissionDenied => {
+            return overwrite(file, bytes);
+        }
+        (replacement, existing) => (replacement?, existing),
+    };
     replacement.write_all(bytes)?;
     replacement.as_file().sync_data()?;
-    if let Some((metadata, mut file)) = existing {
+    if let Some((metadata, file)) = existing {
         if !can_stand_in(replacement.as_file(), &file, &metadata) {
-            // Only writing in place keeps its other names and its owner. The copy has shown that there is room.
-            file.write_all(bytes)?;
-            return file.set_len(bytes.len() as u64);
+            // The copy has shown that there is room.
+            return overwrite(file, bytes);
         }
         replacement.as_file().set_permissions(metadata.permissions())?;
     }
@@ -35,10 +39,30 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+fn overwrite(mut file: File, bytes: &[u8]) -> io::Result<()> {
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)
+}
+
+/// Gives `replacement` the owner and the extended attributes, which on Linux hold the access control list.
 #[cfg(unix)]
-fn can_stand_in(replacement: &File, _: &File, original: &Metadata) -> bool {
+fn can_stand_in(replacement: &File, original: &File, metadata: &Metadata) -> bool {
     use std::os::unix::fs::{MetadataExt, fchown};
-    original.nlink() == 1 && fchown(replacement, Some(original.uid()), Some(original.gid())).is_ok()
+
+    use xattr::FileExt;
+    let copy = |name: std::ffi::OsString| match (original.get_xattr(&name)?, replacement.get_xattr(&name)?) {
+        (wanted, present) if wanted == present => Ok(()),
+        (Some(wanted), _) => replacement.set_xattr(name, &wanted),
+        (None, _) => replacement.remove_xattr(name),
+    };
+    metadata.nlink() == 1
+        && fchown(replacement, Some(metadata.uid()), Some(metadata.gid())).is_ok()
+        && [original, replacement]
+            .into_iter()
+            .flat_map(FileExt::list_xattr)
+            .flatten()
+            .try_for_each(copy)
+            .is_ok()
 }
 
 #[cfg(windows)]

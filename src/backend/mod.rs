@@ -94,10 +94,7 @@ impl Backend {
     /// Reads a regular file of at most `limit` bytes, at a resolved path.
     pub async fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
         match self {
-            Self::Local(_) => {
-                let path = path.to_owned();
-                tokio::task::spawn_blocking(move || crate::files::read(path.as_ref(), limit)).await?
-            }
+            Self::Local(_) => read_here(path, limit).await,
             Self::Remote(ssh) => ssh.read(path, limit).await,
         }
     }
@@ -120,4 +117,10 @@ impl Backend {
             Self::Remote(ssh) => ssh.write(path, &bytes).await,
         }
     }
+}
+
+/// Reads from this machine, without holding up the runtime.
+pub async fn read_here(path: &str, limit: u64) -> io::Result<Vec<u8>> {
+    let path = path.to_owned();
+    tokio::task::spawn_blocking(move || crate::files::read(path.as_ref(), limit)).await?
 }

@@ -107,8 +107,9 @@ impl History {
     }
 
     pub fn open_latest(&self) -> Result<Opened, HistoryError> {
-        let (_, id, path) = self.newest_first().into_iter().next().ok_or(HistoryError::None)?;
-        self.open_file(id, path)
+        let mut opened = self.newest_first().into_iter().map(|(_, id, path)| self.open_file(id, path));
+        // A full disk can leave half a header, with nothing after it.
+        opened.find(|opened| !matches!(opened, Err(HistoryError::Foreign(_)))).ok_or(HistoryError::None)?
     }
 
     /// Takes any unique start of an ID, from any project.

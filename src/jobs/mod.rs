@@ -238,6 +238,10 @@ impl Jobs {
         self.select(Job::has_news).iter().for_each(|job| job.hush());
     }
 
+    pub fn hush_all(&self) {
+        self.listed().iter().for_each(|job| job.hush());
+    }
+
     pub fn stop_all(&self) {
         self.select(Job::is_running).iter().for_each(|job| job.stop(Cause::Shutdown));
     }

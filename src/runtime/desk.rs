@@ -88,10 +88,10 @@ impl Desk {
     /// `None` when it is time to shut down.
     pub async fn next_input(&mut self) -> Option<Input> {
         while !self.state.quit.is_cancelled() {
-            let input = self
-                .queue
-                .pop_front()
-                .or_else(|| self.state.tools.jobs.should_wake_model().then_some(Input::JobEnded));
+            let input = self.queue.pop_front().or_else(|| {
+                (self.state.tools.outlives_turn() && self.state.tools.jobs.should_wake_model())
+                    .then_some(Input::JobEnded)
+            });
             self.show_changes();
             match (input, self.outcome.take()) {
                 // It is no work of the user's, so it neither begins nor ends a busy spell.

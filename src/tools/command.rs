@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{Card, Done, Role, ToolError, Toolbox};
+use super::{Card, Done, ToolError, Toolbox};
 use crate::approval::GitGuard;
 use crate::jobs::{Cause, Job, Label, Origin, Phase};
 use crate::model::Message;
@@ -111,7 +111,7 @@ impl Toolbox {
             return Ok(Done::new(format!("started {}", job.id), details));
         }
         self.wait(&job, &command, card, cancel).await;
-        Ok(result(&job))
+        Ok(result(&job, self.outlives_turn()))
     }
 
     async fn start(&self, command: &Command) -> Result<Arc<Job>, ToolError> {
@@ -149,13 +149,13 @@ impl Toolbox {
     /// How long a command stays in the foreground.
     fn patience(&self, command: &Command) -> Option<Duration> {
         let seconds = self.services.settings.get().shell_auto_background_seconds;
-        match self.role {
-            _ if command.mode.has_terminal() => Some(TERMINAL_BECOMES_JOB)
+        match () {
+            () if command.mode.has_terminal() => Some(TERMINAL_BECOMES_JOB)
                 .filter(|moved| command.timeout.is_none_or(|timeout| timeout > *moved)),
-            Role::Main { outlives_turn: true, .. } if command.timeout.is_none() && seconds > 0 => {
+            () if self.outlives_turn() && command.timeout.is_none() && seconds > 0 => {
                 Some(Duration::from_secs(seconds.into()))
             }
-            _ => None,
+            () => None,
         }
     }
 
@@ -189,7 +189,7 @@ impl Toolbox {
     }
 }
 
-fn result(job: &Job) -> Done {
+fn result(job: &Job, user_can_attach: bool) -> Done {
     job.note_told();
     let (output, log) = {
         let stream = &job.streams()[0];
@@ -198,10 +198,13 @@ fn result(job: &Job) -> Done {
     let id = &job.id;
     let (summary, mut notes, failed) = match job.phase() {
         Phase::Running if job.has_terminal => {
-            let note = format!(
-                "Still running, as {id}; above is its screen. Type into it with check_async_tasks write. For a password, ask the user to /task attach {id}."
+            let mut notes = vec![format!(
+                "Still running, as {id}, with no timeout; above is its screen. Type into it with check_async_tasks write."
+            )];
+            notes.extend(
+                user_can_attach.then(|| format!("For a password, ask the user to /task attach {id}.")),
             );
-            (format!("running as {id}"), vec![note], false)
+            (format!("running as {id}"), notes, false)
         }
         Phase::Running => (
             format!("moved to {id}"),

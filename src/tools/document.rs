@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
@@ -10,6 +11,7 @@ use similar::TextDiff;
 use tokio_util::sync::CancellationToken;
 
 use super::{Card, Done, ToolError, Toolbox};
+use crate::backend::read_here;
 use crate::protocol::Action;
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -22,6 +24,14 @@ pub struct Document {
     /// Without the mark. UTF-16 has been turned into UTF-8; anything else is the file's own bytes.
     pub body: Vec<u8>,
     fingerprint: u64,
+}
+
+/// A file as the model last left it.
+#[derive(Clone, Copy)]
+pub struct Seen {
+    fingerprint: u64,
+    /// False if it has only been edited, which needs no knowledge of the rest.
+    was_read: bool,
 }
 
 fn fingerprint(bytes: &[u8]) -> u64 {
@@ -79,8 +89,20 @@ impl Document {
 
 impl Toolbox {
     /// `None` if there is no such file.
-    pub(super) async fn load(&self, path: &str) -> Result<Option<Document>, ToolError> {
-        match self.backend.read(path, LARGEST_FILE).await.and_then(Document::parse) {
+    pub(super) async fn load(
+        &self,
+        path: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Document>, ToolError> {
+        let read = async {
+            if self.is_own_log(path) {
+                read_here(path, LARGEST_FILE).await
+            } else {
+                self.backend.read(path, LARGEST_FILE).await
+            }
+        };
+        match cancel.run_until_cancelled(read).await.ok_or(ToolError::Interrupted)?.and_then(Document::parse)
+        {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             result => result.map(Some).map_err(|source| ToolError::File {
                 verb: "read",
@@ -90,10 +112,22 @@ impl Toolbox {
         }
     }
 
-    pub(super) async fn load_existing(&self, path: &str) -> Result<Document, ToolError> {
-        self.load(path)
+    pub(super) async fn load_existing(
+        &self,
+        path: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Document, ToolError> {
+        self.load(path, cancel)
             .await?
             .ok_or_else(|| ToolError::Failed(format!("{} does not exist", self.shorten(path))))
+    }
+
+    /// These are on this machine, wherever commands run.
+    pub(super) fn is_own_log(&self, path: &str) -> bool {
+        let path = Path::new(path);
+        path.parent() == Some(self.jobs.scratch())
+            && path.extension().is_some_and(|extension| extension == "log")
+            && !path.is_symlink()
     }
 
     pub(super) fn shorten(&self, path: &str) -> String {
@@ -104,14 +138,14 @@ impl Toolbox {
     }
 
     pub(super) fn note_seen(&self, path: &str, document: &Document) {
-        self.seen.lock().insert(path.to_owned(), document.fingerprint);
+        self.seen.lock().insert(path.to_owned(), Seen { fingerprint: document.fingerprint, was_read: true });
     }
 
     /// Fails if the model read an earlier version; returns whether it has read this one.
     pub(super) fn has_seen(&self, path: &str, document: &Document) -> Result<bool, ToolError> {
         match self.seen.lock().get(path) {
-            Some(seen) if *seen != document.fingerprint => Err(self.changed(path)),
-            seen => Ok(seen.is_some()),
+            Some(seen) if seen.fingerprint != document.fingerprint => Err(self.changed(path)),
+            seen => Ok(seen.is_some_and(|seen| seen.was_read)),
         }
     }
 
@@ -131,6 +165,16 @@ impl Toolbox {
         card: &mut Card<'_>,
         cancel: &CancellationToken,
     ) -> Result<Done, ToolError> {
+        let was_read = match &old {
+            Some(old) if old.body == body => {
+                return Ok(Done::new(
+                    "unchanged",
+                    "Nothing changed: the file has that text already, and the file tools keep its line endings.",
+                ));
+            }
+            Some(old) => self.has_seen(path, old)? || old.body.is_empty(),
+            None => true,
+        };
         let secrets = self.services.secrets.clone();
         let prepare = tokio::task::spawn_blocking(move || {
             let (before, after) = (
@@ -161,7 +205,7 @@ impl Toolbox {
         let target = path.to_owned();
         self.approve(card, self.judge(move |policy| policy.write(&target)).await?, cancel).await?;
         card.start();
-        if self.load(path).await?.map(|now| now.fingerprint) != was {
+        if self.load(path, cancel).await?.map(|now| now.fingerprint) != was {
             return Err(self.changed(path));
         }
         self.backend.write(path, bytes).await.map_err(|source| ToolError::File {
@@ -169,7 +213,7 @@ impl Toolbox {
             path: self.shorten(path),
             source,
         })?;
-        self.seen.lock().insert(path.to_owned(), will_be);
+        self.seen.lock().insert(path.to_owned(), Seen { fingerprint: will_be, was_read });
         let details = format!(
             "{} {} ({summary} lines).",
             if was.is_some() { "Changed" } else { "Created" },

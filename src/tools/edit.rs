@@ -56,7 +56,7 @@ impl Toolbox {
             path = self.may_read(&arguments.path, card, cancel).await?;
         }
         card.plan(Action::Edit { path: self.shorten(&path), diff: String::new() });
-        let document = self.load_existing(&path).await?;
+        let document = self.load_existing(&path, cancel).await?;
         self.has_seen(&path, &document)?;
         let splicing = tokio::task::spawn_blocking(move || (splice(&document, &arguments), document));
         let (body, document) = splicing.await.map_err(|error| ToolError::Failed(error.to_string()))?;

@@ -73,8 +73,7 @@ pub struct Toolbox {
     pub backend: Backend,
     pub jobs: Arc<Jobs>,
     pub role: Role,
-    /// A fingerprint of each file as the model last saw it.
-    seen: Mutex<HashMap<String, u64>>,
+    seen: Mutex<HashMap<String, document::Seen>>,
 }
 
 /// A call's result, for the conversation.
@@ -96,8 +95,13 @@ impl Toolbox {
         }
     }
 
-    /// A new conversation has read nothing.
-    pub fn forget_files(&self) {
+    pub fn outlives_turn(&self) -> bool {
+        matches!(self.role, Role::Main { outlives_turn: true, .. })
+    }
+
+    /// Another conversation has read nothing, and waits for no job.
+    pub fn forget_conversation(&self) {
+        self.jobs.hush_all();
         self.seen.lock().clear();
     }
 

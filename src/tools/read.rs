@@ -44,8 +44,10 @@ impl Toolbox {
     ) -> Result<String, ToolError> {
         let path = self.backend.resolve(path);
         card.plan(Action::Read { path: self.shorten(&path) });
-        let target = path.clone();
-        self.approve(card, self.judge(move |policy| policy.read(&target)).await?, cancel).await?;
+        if !self.is_own_log(&path) {
+            let target = path.clone();
+            self.approve(card, self.judge(move |policy| policy.read(&target)).await?, cancel).await?;
+        }
         Ok(path)
     }
 
@@ -57,7 +59,7 @@ impl Toolbox {
     ) -> Result<Done, ToolError> {
         let path = self.may_read(&arguments.path, card, cancel).await?;
         card.start();
-        let document = self.load_existing(&path).await?;
+        let document = self.load_existing(&path, cancel).await?;
         if document.body.iter().take(8192).filter(|&&byte| byte == 0).count() > 2 {
             return Err(ToolError::Failed(format!(
                 "{} is binary ({})",

@@ -49,7 +49,7 @@ pub fn spec() -> ToolSpec {
         "action": {"type": "string", "enum": ["list", "peek", "cancel", "wait", "write"]},
         "task_id": {"type": "string"},
         "timeout_seconds": {"type": "number", "description": "How long to wait (default 60). The job keeps running."},
-        "until": {"type": "string", "description": "Exact text to wait for, in the output since the last write"},
+        "until": {"type": "string", "description": "Exact text to wait for, in the output since the last write, its echo included"},
         "input": {"type": "string", "description": "Keys to write: \\n is Enter, \\u0003 is Ctrl-C"},
     });
     super::spec(NAME, description, properties, &["action"])

@@ -36,11 +36,17 @@ impl Toolbox {
     ) -> Result<Done, ToolError> {
         let path = self.backend.resolve(&arguments.path);
         card.plan(Action::Edit { path: self.shorten(&path), diff: String::new() });
-        let old = self.load(&path).await?;
+        let old = self.load(&path, cancel).await?;
         let content = match &old {
             Some(old) if !self.has_seen(&path, old)? && !old.body.is_empty() => {
                 return Err(ToolError::Failed(format!(
                     "{} exists. Read it with read_file before replacing it.",
+                    self.shorten(&path)
+                )));
+            }
+            Some(old) if arguments.content.contains('\u{fffd}') && str::from_utf8(&old.body).is_err() => {
+                return Err(ToolError::Failed(format!(
+                    "{} has bytes that are not UTF-8, which you see as \u{fffd} and which this would destroy. Use edit_file on the text around them.",
                     self.shorten(&path)
                 )));
             }

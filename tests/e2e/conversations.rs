@@ -191,15 +191,18 @@ fn a_full_disk_is_reported_once_and_the_work_goes_on() {
     assert_eq!(sandbox.peri(&["exec", "--continue", "more"], "").code, Some(0));
 }
 
+#[cfg(unix)]
+fn overflow() -> Step {
+    raw("400 Bad", std::fs::read("tests/fixtures/streams/chat-overflow.response.json").unwrap())
+}
+
 #[test]
 #[cfg(unix)]
 fn compaction_keeps_the_task_recent_turns_and_running_jobs() {
-    let overflow =
-        || raw("400 Bad", std::fs::read("tests/fixtures/streams/chat-overflow.response.json").unwrap());
     let ways: [(&[&str], &str, Vec<Step>); 3] = [
         (&[], "/compact\n", vec![]),
         (&[], "", vec![overflow()]),
-        (&["--set", "context-window=7000"], "", vec![]),
+        (&["--set", "context-window=5000"], "", vec![]),
     ];
     for (flags, command, before_summary) in ways {
         let model = Model::start([background("sleep 600"), run("seq 100000 101500"), say("Listed.")]);
@@ -208,10 +211,10 @@ fn compaction_keeps_the_task_recent_turns_and_running_jobs() {
         sandbox.plain(&format!("the original task\nsecond\n{command}latest words"));
         let requests = model.requests();
         assert!(requests[requests.len() - 2].body["tools"].is_null(), "{flags:?} {command}");
-        has!(model.last().text(), "the original task", "THE NOTES", "still running:\\njob_", "latest words"; ! "100700");
-        has!(sandbox.stored_text(), "100700");
+        has!(model.last().text(), "the original task", "THE NOTES", "still running:\\njob_", "latest words"; ! "101400");
+        has!(sandbox.stored_text(), "101400");
         sandbox.peri(&["exec", "--continue", "more"], "");
-        has!(model.last().text(), "THE NOTES", "latest words"; ! "100700");
+        has!(model.last().text(), "THE NOTES", "latest words"; ! "101400");
     }
 }
 
@@ -226,4 +229,44 @@ fn tokens_and_cost_are_reported() {
         status["usage"]["cost"].as_f64().unwrap() > 0.0
             && status["usage"]["context_window"].as_u64().unwrap() >= 200_000
     );
+}
+
+#[test]
+#[cfg(unix)]
+fn the_request_in_hand_outlasts_every_compaction() {
+    let long = || run("seq 100000 101500");
+    let model = Model::start([say("Deleted."), long(), long(), say("Halfway."), say("NOTES ONE")]);
+    let sandbox = Sandbox::trusting(&model);
+    sandbox.plain("delete the logs\nrename foo\n!seq 100000 101500\n/compact\n!seq 100000 101500");
+    model.add([say("NOTES TWO")]);
+    sandbox.peri(&["--plain", "--continue"], "/compact\ngo on");
+    has!(model.last().text(), "delete the logs", "NOTES TWO", "before this point:\\nrename foo"; ! "NOTES ONE");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_result_is_seen_before_it_is_summarised() {
+    let model = Model::start([crate::files::read("big")]);
+    let sandbox = Sandbox::trusting(&model).flags(&["--set", "context-window=12000"]);
+    sandbox.write("big", (0..1500).map(|n| format!("line {n} of a rather long file\n")).collect::<String>());
+    sandbox.exec();
+    let results = model.results();
+    has!(results[0], "line 0 ", "line 1499 ", "too long for the context window");
+    assert!(model.requests().len() == 2 && results[0].len() < 13_000);
+
+    // With no known window it is given up only when the server has refused it twice.
+    let model = Model::start([run("seq 100000 101500"), overflow(), say("ONE"), overflow(), say("TWO")]);
+    Sandbox::trusting(&model).exec();
+    has!(model.request(3).text(), "ONE", "100700");
+    has!(model.last().text(), "TWO", "Ask for less"; ! "100700");
+}
+
+#[test]
+fn half_a_header_does_not_hide_the_conversation_before_it() {
+    let model = Model::start([]);
+    let sandbox = Sandbox::trusting(&model);
+    sandbox.peri(&["exec", "earlier words"], "");
+    std::fs::write(sandbox.files("home")[0].with_file_name("zzzzzzzzzzzz.jsonl"), "{\"form").unwrap();
+    sandbox.peri(&["exec", "--continue", "more"], "");
+    has!(model.last().text(), "earlier words", "more");
 }

@@ -138,3 +138,33 @@ fn a_write_keeps_permissions_and_links() {
     assert_eq!(sandbox.sh("ls -l a/b/made | cut -c1-10"), sandbox.sh("ls -l usual | cut -c1-10"));
     has!(model.results()[3], "not a regular file");
 }
+
+#[test]
+fn a_write_never_destroys_what_the_model_has_not_seen() {
+    let (after, result) = change(b"caf\xe9\nx=1\n", [read("f"), write("f", "caf\u{fffd}\nx=2\n")]);
+    assert_eq!(after, b"caf\xe9\nx=1\n");
+    has!(result, "not UTF-8");
+    let (after, result) = change(b"a\nunread\n", [edit("f", "a\n", "b\n"), write("f", "c")]);
+    assert_eq!(after, b"b\nunread\n");
+    has!(result, "Read it with read_file");
+    has!(change(b"a\r\n", [read("f"), write("f", "a\n")]).1, "Nothing changed");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_edit_keeps_the_access_control_list() {
+    const NAME: &str = "system.posix_acl_access";
+    // A version, then tag, rights and ID for the owner, a named user, the group, the mask and others.
+    let user = rustix::process::getuid().as_raw();
+    let entries =
+        [(1u16, 6u16, u32::MAX), (2, 6, user), (4, 0, u32::MAX), (16, 6, u32::MAX), (32, 0, u32::MAX)];
+    let mut list = 2u32.to_le_bytes().to_vec();
+    list.extend(entries.iter().flat_map(|(tag, rights, id)| {
+        [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
+    }));
+    let sandbox = Sandbox::trusting(&Model::start([edit("f", "old", "new")]));
+    let path = sandbox.write("f", "old");
+    xattr::set(&path, NAME, &list).unwrap();
+    sandbox.exec();
+    assert_eq!((sandbox.read("f"), xattr::get(path, NAME).unwrap()), ("new".into(), Some(list)));
+}

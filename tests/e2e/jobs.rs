@@ -230,3 +230,33 @@ fn ctrl_b_the_panel_and_quitting_with_jobs() {
     assert_eq!(tui.keys("\x1b[B\r").wait(), 0);
     assert!(!is_alive(sandbox.pid("pid2")));
 }
+
+#[test]
+fn a_job_wakes_neither_exec_nor_another_conversation() {
+    let model = Model::start([background("echo $$ >pid; until [ -e over ]; do sleep 0.01; done")]);
+    let sandbox = Sandbox::trusting(&model);
+    let work = sandbox.work.clone();
+    model.add([Step::then(move |_| {
+        std::fs::write(work.join("over"), "").unwrap();
+        let pid = || {
+            std::fs::read_to_string(work.join("pid"))
+                .ok()?
+                .strip_suffix('\n')?
+                .parse()
+                .ok()
+                .and_then(rustix::process::Pid::from_raw)
+        };
+        eventually("the job to be reaped", PATIENCE, || {
+            pid().is_some_and(|pid| rustix::process::test_kill_process(pid).is_err())
+        });
+        say("The answer.")
+    })]);
+    assert_eq!((sandbox.exec().stdout, model.requests().len()), ("The answer.\n".into(), 2));
+
+    let model = Model::start([background("until [ -e over ]; do sleep 0.01; done")]);
+    let sandbox = Sandbox::trusting(&model);
+    let mut script = sandbox.script();
+    script.send("go").send("/new").send("!touch over").until("· exit 0 ·");
+    script.send("hello").until("Done.");
+    has!(model.request(2).text(), "hello", "A background job has ended");
+}

@@ -4,7 +4,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Done;
-use crate::agent::{Agent, TurnError};
+use crate::agent::{Agent, TurnError, Unseen};
 use crate::history::Saved;
 use crate::protocol::{Event, Level, Menu, MenuItem, Topic, elapsed};
 use crate::runtime::{State, replay};
@@ -42,7 +42,7 @@ pub async fn resume(state: &State, agent: &mut Agent, id: &str) -> Done {
 }
 
 pub async fn compact(state: &State, agent: &mut Agent, cancel: &CancellationToken) -> Result<(), TurnError> {
-    let compacted = agent.compact(cancel).await?;
+    let compacted = agent.compact(Unseen::Keep, cancel).await?;
     let size = agent.conversation.tokens();
     state.say(
         Level::Info,
