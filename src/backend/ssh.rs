@@ -65,12 +65,22 @@ struct Link {
     hidden_variables: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Login {
+    /// It may prompt.
+    First {
+        attended: bool,
+    },
+    Again,
+}
+
 impl Ssh {
     /// `target` is `[USER@]HOST[:DIR]`. ssh may ask for a password or about the host's key on the terminal.
     pub async fn connect(
         target: &str,
         scratch: &Path,
         hidden_variables: Vec<String>,
+        attended: bool,
     ) -> Result<Self, SshError> {
         let (destination, folder) = split_target(target);
         // Windows' ssh cannot share a connection, and a socket's path has to be short.
@@ -79,7 +89,7 @@ impl Ssh {
             files::create_folder(scratch)?;
         }
         let link = Link { destination: destination.clone(), socket, hidden_variables };
-        let (master, [shell, os, home, workspace]) = link.open(folder, true).await?;
+        let (master, [shell, os, home, workspace]) = link.open(folder, Login::First { attended }).await?;
         let environment = Environment::Remote { host: destination.clone(), os };
         let shell =
             Shell::new(Family::of_program(&shell).unwrap_or(Family::Other), &shell, &shell, environment);
@@ -90,7 +100,7 @@ impl Ssh {
         let mut master = self.master.lock().await;
         if master.try_wait()?.is_some() {
             self.link.socket.iter().for_each(|stale| drop(std::fs::remove_file(stale)));
-            *master = self.link.open("/", false).await?.0;
+            *master = self.link.open("/", Login::Again).await?.0;
         }
         Ok(())
     }
@@ -111,11 +121,11 @@ impl Ssh {
             self.destination
         );
         let (words, relay) = wrapper::wrap(&self.shell, request, cfg!(windows), failure);
-        let terminal: &[_] =
-            if request.mode.has_terminal() { &["-tt", "-e", "none", "-oLogLevel=QUIET"] } else { &["-T"] };
+        let terminal: &[_] = if request.mode.has_terminal() { &["-tt", "-e", "none"] } else { &["-T"] };
         Ok(Invocation {
             program: "ssh".into(),
-            args: self.link.arguments(&[terminal, Link::CLIENT].concat(), &words),
+            // What ssh itself has to say would be taken for the command's output.
+            args: self.link.arguments(&[terminal, &["-oLogLevel=QUIET"], Link::CLIENT].concat(), &words),
             raw_tail: None,
             folder: std::env::current_dir().unwrap_or_else(|_| std::env::temp_dir()),
             env: self.link.hidden_variables.iter().map(|name| (name.clone(), None)).collect(),
@@ -195,13 +205,26 @@ impl Link {
     }
 
     /// Returns the connection, with the host's shell, OS, home and the full path of `folder`.
-    async fn open(&self, folder: &str, may_prompt: bool) -> Result<(Child, [String; 4]), SshError> {
+    async fn open(&self, folder: &str, login: Login) -> Result<(Child, [String; 4]), SshError> {
         let mut options = vec!["-T"];
         options.extend(self.socket.iter().flat_map(|_| ["-oControlMaster=yes", "-oControlPersist=no"]));
-        options.extend(if may_prompt { &[][..] } else { &["-oBatchMode=yes", "-oConnectTimeout=15"] });
+        options.extend(if login == Login::Again {
+            &["-oBatchMode=yes", "-oConnectTimeout=15"][..]
+        } else {
+            &[]
+        });
         let mut command = self.command(&options, GREETING, &[folder]);
+        // The Ctrl-C that interrupts a turn must not end the connection, and every job with it.
+        #[cfg(unix)]
+        let _loan = match login {
+            Login::First { attended } => attended.then(|| crate::process::TerminalLoan::to(&mut command)),
+            Login::Again => {
+                command.process_group(0);
+                None
+            }
+        };
         #[cfg(windows)]
-        if may_prompt {
+        if login != Login::Again {
             // Prompts need our console.
             command.creation_flags(0);
         }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 #[cfg(unix)]
-pub use unix::{Input, Output, Spawner, Tree, run_internal_role};
+pub use unix::{Input, Output, Spawner, TerminalLoan, Tree, run_internal_role};
 #[cfg(windows)]
 pub use windows::{Input, Output, Spawner, Tree, run_internal_role};
 

@@ -71,9 +71,9 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
         .map_err(|source| StartError::Folder { path: options.folder.clone(), source })?;
     let scratch = Arc::new(Scratch::new(options.peri));
     let backend = match &options.remote {
-        Some(target) => {
-            Backend::Remote(Arc::new(Ssh::connect(target, scratch.path(), key_variables.clone()).await?))
-        }
+        Some(target) => Backend::Remote(Arc::new(
+            Ssh::connect(target, scratch.path(), key_variables.clone(), options.attended).await?,
+        )),
         None => Backend::Local(Box::new(Local::new(host.clone(), folder.clone()))),
     };
     let settings =

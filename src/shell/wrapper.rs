@@ -23,9 +23,8 @@ const PIPED: &str = r#"exec 3<&0 4>&1 5>&2 </dev/null 2>/dev/null
   { read -r _ <&3; trap '' HUP TERM; end TERM; sleep 1; end KILL; } >/dev/null 4>&- 5>&- &
   read -r code
   trap '' PIPE
-  kill -0 -$pid && sleep 0.2
-  kill -0 -$pid && report "left=$code"
-  while kill -0 -$pid; do sleep 1; done
+  alive() { kill -0 -$pid || pgrep -s $pid >/dev/null; }
+  alive && sleep 0.2 && alive && { report "left=$code"; while alive; do sleep 1; done; }
   kill $!; report "exit=$code"; exit $code; }
 "#;
 

@@ -58,7 +58,8 @@ fn timeout_cancel_and_peris_death_end_the_remote_processes() {
         background(&stubborn("cancelled")),
         ready(),
         task("cancel", json!({})),
-        run("(sleep 600 & echo $! >left); echo hi"),
+        // It moves to a process group of its own.
+        run("(timeout 600 sleep 600 & echo $! >left); sleep 0.1; echo hi"),
         background(&stubborn("job")),
         ready(),
         background(&stubborn("tty")).with(json!({"tty": true})),
@@ -114,5 +115,36 @@ fn a_changed_host_key_is_refused() {
         sandbox.peri(&["--plain"], "!echo hi").stderr,
         "could not connect to far",
         "Host key verification failed"
+    );
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn ctrl_c_leaves_the_connection_and_its_jobs_alone() {
+    let sandbox = remote(Sandbox::new(), "bash").flags(&["--plain"]);
+    let mut terminal = sandbox.in_terminal(PERI, &sandbox.flags);
+    terminal.keys("!sleep 600 &\r").wait_for("started job_");
+    terminal.keys("!echo wai''ting; sleep 600\r").wait_for("waiting");
+    terminal.keys("\x03").wait_for("interrupted");
+    terminal.keys("!echo ba''ck\r").wait_for("back");
+    has!(terminal.keys("/task list\r").wait_for("running"); ! "was lost");
+    assert_eq!(sandbox.read("../connections"), ".");
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn the_model_can_read_a_log_and_run_more_jobs_than_one_connection_holds() {
+    let log = Step::then(|request| {
+        let result = request.said_by("tool").remove(0);
+        let path = result.split("output is in ").nth(1).unwrap().lines().next().unwrap();
+        read(path).with(json!({"offset": 10_000, "limit": 1}))
+    });
+    let jobs = (0..9).flat_map(|_| [background("echo up; sleep 600"), task("wait", json!({"until": "up"}))]);
+    let model = Model::start([run("seq 20000"), log].into_iter().chain(jobs).chain([run("echo hi")]));
+    remote(Sandbox::trusting(&model), "bash").exec();
+    let results = model.results();
+    assert!(
+        results[1].starts_with("10000\n") && results[20].starts_with("hi\n\nExit Code: 0"),
+        "{results:?}"
     );
 }

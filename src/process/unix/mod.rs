@@ -1,6 +1,7 @@
 //! Processes on Linux and macOS. Each command leads a POSIX session of its own, which gives it
 //! a process group, takes away peri's terminal, and marks every descendant that does not detach.
 
+mod foreground;
 mod session;
 mod stream;
 mod tree;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
+pub use foreground::TerminalLoan;
 pub use stream::{Input, Output};
 pub use tree::Tree;
 use watchdog::Watchdog;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
@@ -11,8 +12,25 @@ pub struct Member {
 }
 
 pub fn members(session: Pid) -> Vec<Member> {
-    os::all_pids()
-        .filter(|&pid| belongs(pid, session))
+    among(os::all_pids(), session)
+}
+
+/// As `members`, but a quick command is spared a look at every process on the machine:
+/// its descendants can only have the pids that were given out since its own.
+pub fn members_of_young(session: Pid, started: Instant) -> Vec<Member> {
+    const TOO_SOON_TO_WRAP: Duration = Duration::from_millis(20);
+    let first = session.as_raw_pid();
+    let quickly = || {
+        let last = os::last_pid().filter(|last| (first..first + 64).contains(last))?;
+        let found = among((first..=last).filter_map(Pid::from_raw), session);
+        // Threads have such numbers too, so only finding nothing counts.
+        (found.is_empty() && os::last_pid()? == last && started.elapsed() < TOO_SOON_TO_WRAP).then_some(found)
+    };
+    quickly().unwrap_or_else(|| members(session))
+}
+
+fn among(pids: impl Iterator<Item = Pid>, session: Pid) -> Vec<Member> {
+    pids.filter(|&pid| belongs(pid, session))
         .filter_map(|pid| Some(Member { pid, name: os::name_if_alive(pid)? }))
         .collect()
 }
@@ -55,6 +73,10 @@ mod os {
         entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
     }
 
+    pub fn last_pid() -> Option<i32> {
+        std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
+    }
+
     pub fn name_if_alive(pid: Pid) -> Option<String> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
@@ -93,6 +115,10 @@ mod os {
             pids
         };
         pids.into_iter().filter_map(Pid::from_raw)
+    }
+
+    pub fn last_pid() -> Option<i32> {
+        None
     }
 
     /// A zombie has no session on macOS, so it never gets this far.

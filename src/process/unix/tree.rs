@@ -3,8 +3,9 @@
 use std::io;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures::future::select_all;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use tokio::io::Interest;
 use tokio::signal::unix::{self, SignalKind};
@@ -19,6 +20,7 @@ use crate::process::{Exit, GRACE};
 /// pid, so the group and session of that number are certainly ours.
 pub struct Tree {
     leader: Pid,
+    started: Instant,
     child_changed: unix::Signal,
     watchdog: Arc<Watchdog>,
     /// Nothing is left to kill.
@@ -27,8 +29,8 @@ pub struct Tree {
 
 impl Tree {
     pub(super) fn spawn(command: Command, watchdog: Arc<Watchdog>) -> io::Result<Self> {
-        let child_changed = unix::signal(SignalKind::child())?;
-        Ok(Self { leader: watchdog.spawn_watched(command)?, child_changed, watchdog, ended: false })
+        let (child_changed, started) = (unix::signal(SignalKind::child())?, Instant::now());
+        Ok(Self { leader: watchdog.spawn_watched(command)?, started, child_changed, watchdog, ended: false })
     }
 
     pub fn pid(&self) -> u32 {
@@ -53,18 +55,22 @@ impl Tree {
 
     /// The names of the processes that are still running.
     pub fn survivors(&mut self) -> Vec<String> {
-        let members = session::members(self.leader);
+        let members = session::members_of_young(self.leader, self.started);
         self.ended = members.is_empty();
         members.into_iter().map(|member| member.name).collect()
     }
 
     /// Waits until nothing is running.
     pub async fn emptied(&mut self) {
-        while let Some(member) = session::members(self.leader).first() {
-            match session::exit_event(member.pid).and_then(|fd| register(fd, Interest::READABLE)) {
-                Ok(event) => drop(event.readable().await),
-                // It has just ended, or the kernel is older than process descriptors.
-                Err(_) => sleep(Duration::from_millis(50)).await,
+        while let members @ [_, ..] = &session::members(self.leader)[..] {
+            // Any one of them may detach instead of ending, which raises no event.
+            let events: io::Result<Vec<_>> = (members.iter().take(8))
+                .map(|member| register(session::exit_event(member.pid)?, Interest::READABLE))
+                .collect();
+            match events {
+                Ok(events) => drop(select_all(events.iter().map(|event| Box::pin(event.readable()))).await),
+                // One has just ended, or the kernel is older than process descriptors.
+                Err(_) => sleep(Duration::from_millis(10)).await,
             }
         }
     }
