@@ -1,5 +1,6 @@
 //! The rules that every HTTP client of ours follows.
 
+use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -30,4 +31,9 @@ pub fn client_for(address: &str) -> Result<ClientBuilder, String> {
         (true, _) => builder.no_proxy(),
         (false, _) => builder,
     })
+}
+
+/// The libraries' own layers say little but their type names.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -1,6 +1,6 @@
 //! One conversation: the client's requests become ops, and events become notifications.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use agent_client_protocol_schema::v1::{self as acp, SessionUpdate, StopReason};
 use serde_json::{Value, json};
@@ -34,7 +34,9 @@ struct Session {
     client: Client,
     ops: Ops,
     updates: Updates,
-    prompts: Vec<Reply>,
+    /// Each prompt has an outcome of its own, so the runtime is given one at a time.
+    running: Option<Reply>,
+    waiting: VecDeque<(String, Reply)>,
     cancelled: bool,
     last_error: String,
     queries: HashMap<u64, Then>,
@@ -65,7 +67,8 @@ pub async fn run(
         client: client.clone(),
         ops,
         updates: Updates::default(),
-        prompts: Vec::new(),
+        running: None,
+        waiting: VecDeque::new(),
         cancelled: false,
         last_error: String::new(),
         queries: HashMap::new(),
@@ -96,7 +99,8 @@ pub async fn run(
             }
         }
     }
-    session.end_prompts(Outcome::Interrupted);
+    session.cancel_waiting();
+    session.end_prompt(Outcome::Interrupted);
 }
 
 impl Session {
@@ -113,11 +117,12 @@ impl Session {
     fn order(&mut self, order: Order) {
         match order {
             Order::Prompt(text, reply) => {
-                self.prompts.push(reply);
-                self.ops.send(if text.starts_with('/') { Op::Submit(text) } else { Op::Prompt(text) });
+                self.waiting.push_back((text, reply));
+                self.start_prompt();
             }
             Order::Cancel => {
-                self.cancelled = !self.prompts.is_empty();
+                self.cancelled = self.running.is_some();
+                self.cancel_waiting();
                 self.ops.send(Op::Interrupt);
             }
             Order::SetShell(which, reply) => self.ask(Query::SelectShell(which), Then::ListShells(reply)),
@@ -139,10 +144,11 @@ impl Session {
         match event {
             // The client has the user's words, unless they are from the past.
             Event::User { .. } if !self.is_loading => {}
-            Event::Notice { level: Level::Error, text } if !self.prompts.is_empty() => self.last_error = text,
+            Event::Notice { level: Level::Error, text } if self.running.is_some() => self.last_error = text,
             Event::Idle { outcome } => {
-                self.end_prompts(outcome);
+                self.end_prompt(outcome);
                 self.list_shells(Then::AnnounceOptions);
+                self.start_prompt();
             }
             Event::Answered { id, result } => {
                 self.queries.remove(&id).into_iter().for_each(|then| self.answered(then, result.clone()))
@@ -152,13 +158,28 @@ impl Session {
         }
     }
 
-    fn end_prompts(&mut self, outcome: Outcome) {
+    fn start_prompt(&mut self) {
+        if let Some((text, reply)) = self.waiting.pop_front_if(|_| self.running.is_none()) {
+            self.running = Some(reply);
+            self.ops.send(if text.starts_with('/') { Op::Submit(text) } else { Op::Prompt(text) });
+        }
+    }
+
+    fn cancel_waiting(&mut self) {
+        self.waiting
+            .drain(..)
+            .for_each(|(_, reply)| reply.send(Ok(acp::PromptResponse::new(StopReason::Cancelled))));
+    }
+
+    fn end_prompt(&mut self, outcome: Outcome) {
         let result = match if std::mem::take(&mut self.cancelled) { Outcome::Interrupted } else { outcome } {
             Outcome::Done => Ok(StopReason::EndTurn),
             Outcome::Interrupted => Ok(StopReason::Cancelled),
             Outcome::Failed => Err(std::mem::take(&mut self.last_error)),
         };
-        self.prompts.drain(..).for_each(|reply| reply.send(result.clone().map(acp::PromptResponse::new)));
+        if let Some(reply) = self.running.take() {
+            reply.send(result.map(acp::PromptResponse::new));
+        }
     }
 
     fn answered(&mut self, then: Then, result: Result<Value, String>) {

@@ -8,7 +8,7 @@ use agent_client_protocol_schema::v1::{
 use serde_json::{Value, json};
 
 use crate::output::{first_line, last_lines, revealed};
-use crate::protocol::{Action, Call, CallId, Event, Question, Topic};
+use crate::protocol::{Action, Call, CallId, Event, Question};
 use crate::runtime::COMMANDS;
 
 pub const SHELL_OPTION: &str = "shell";
@@ -37,7 +37,7 @@ impl Updates {
             Event::Text { text } => say(text),
             Event::Reasoning { text } => SessionUpdate::AgentThoughtChunk(ContentChunk::new(text.into())),
             Event::Notice { text, .. } | Event::Help { text } => say(format!("\n{}\n", fenced("", &text))),
-            Event::MenuUpdate(menu) if matches!(menu.topic, Topic::Jobs | Topic::Permissions) => return None,
+            Event::MenuUpdate(menu) if menu.topic.is_live() => return None,
             Event::Menu(menu) | Event::MenuUpdate(menu) if !menu.loading => say(fenced("", &menu.to_text())),
             Event::Status(status) => {
                 let usage = acp::UsageUpdate::new(status.usage.context_tokens, status.usage.context_window?);

@@ -40,8 +40,8 @@ pub async fn run(Handle { ops, mut events }: Handle, prompt: String, json: bool)
         let is_last = matches!(event, Event::Exited { .. });
         if is_last || events.is_empty() {
             // Progress that nobody reads is no reason to stop.
-            let _ = flush(&mut progress.text, tokio::io::stderr()).await;
-            flush(&mut out.text, tokio::io::stdout()).await?;
+            let _ = flush(&mut progress.text, io::stderr()).await;
+            flush(&mut out.text, io::stdout()).await?;
         }
         if is_last {
             break;

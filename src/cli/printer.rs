@@ -1,5 +1,6 @@
 //! Events as lines of text. No control character from a command or a model gets through.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use crate::output::printable;
@@ -86,11 +87,14 @@ pub fn heading(call: &Call) -> String {
 }
 
 /// Writes and empties `text`. Waiting for a slow reader does not hold up the runtime.
-pub async fn flush(text: &mut String, mut stream: impl tokio::io::AsyncWrite + Unpin) -> std::io::Result<()> {
-    use tokio::io::AsyncWriteExt;
-    if !text.is_empty() {
-        stream.write_all(std::mem::take(text).as_bytes()).await?;
-        stream.flush().await?;
+pub async fn flush(text: &mut String, mut stream: impl Write + Send + 'static) -> io::Result<()> {
+    match std::mem::take(text) {
+        text if text.is_empty() => Ok(()),
+        text => {
+            tokio::task::spawn_blocking(move || {
+                stream.write_all(text.as_bytes()).and_then(|()| stream.flush())
+            })
+            .await?
+        }
     }
-    Ok(())
 }

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::ServiceExt;
-use rmcp::service::RoleClient;
+use rmcp::service::{NotificationContext, RoleClient};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
+use rmcp::{ClientHandler, ServiceExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{Mcp, State, tool_name};
+use super::{Mcp, State};
+use crate::net::root_cause;
 use crate::output::{Capture, last_lines};
 use crate::process::{GRACE, Invocation, Io, Process};
 use crate::settings::McpServer;
@@ -39,25 +41,41 @@ pub async fn run(mcp: Arc<Mcp>, name: String, server: McpServer) {
     }
 }
 
+/// Hears that a server's tools have changed.
+struct Listener(Arc<Notify>);
+
+impl ClientHandler for Listener {
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.0.notify_one();
+    }
+}
+
 /// Returns how it ended.
 async fn serve(mcp: &Mcp, name: &str, transport: impl Transport<RoleClient> + 'static) -> String {
+    let changed = Arc::new(Notify::new());
     let greet = async {
-        let service = ().serve(transport).await?;
+        let service = Listener(changed.clone()).serve(transport).await?;
         Ok::<_, Failure>((service.list_all_tools().await?, service))
     };
     let life = async {
         match timeout(STARTUP, greet).await {
             Err(_) => format!("did not answer within {} seconds", STARTUP.as_secs()),
-            Ok(Err(error)) => format!("failed: {error}"),
+            Ok(Err(error)) => format!("failed: {}", root_cause(&*error)),
             Ok(Ok((tools, service))) => {
-                mcp.set(
-                    name,
-                    State::Ready(
-                        service.peer().clone(),
-                        tools.into_iter().map(|tool| (tool_name(name, &tool.name), tool)).collect(),
-                    ),
-                );
-                let _ = service.waiting().await;
+                let peer = service.peer().clone();
+                mcp.set(name, State::ready(name, &peer, tools));
+                let follow = async {
+                    loop {
+                        changed.notified().await;
+                        if let Ok(tools) = peer.list_all_tools().await {
+                            mcp.set(name, State::ready(name, &peer, tools));
+                        }
+                    }
+                };
+                tokio::select! {
+                    _ = service.waiting() => {}
+                    () = follow => {}
+                }
                 "has ended".into()
             }
         }

@@ -7,17 +7,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, ServerResult, Tool};
-use rmcp::service::{Peer, PeerRequestOptions, RoleClient};
+use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, Tool};
+use rmcp::service::{Peer, PeerRequestOptions, RoleClient, ServiceError};
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::files;
 use crate::jobs::Scratch;
 use crate::model::ToolSpec;
+use crate::net::root_cause;
 use crate::output::{Secrets, first_line};
 use crate::protocol::{Events, Level};
 use crate::settings::McpServer;
@@ -35,9 +36,21 @@ pub struct McpError {
 
 enum State {
     Starting(Instant),
-    /// Each tool is under the name that the model knows it by.
-    Ready(Peer<RoleClient>, BTreeMap<String, Tool>),
+    Ready {
+        peer: Peer<RoleClient>,
+        /// Each under the name that the model knows it by.
+        tools: BTreeMap<String, Tool>,
+        /// Why the last call did not get there. An HTTP server may come back, so its tools stay.
+        unreachable: Option<String>,
+    },
     Failed(String),
+}
+
+impl State {
+    fn ready(server: &str, peer: &Peer<RoleClient>, tools: Vec<Tool>) -> Self {
+        let tools = tools.into_iter().map(|tool| (tool_name(server, &tool.name), tool)).collect();
+        Self::Ready { peer: peer.clone(), tools, unreachable: None }
+    }
 }
 
 pub struct Mcp {
@@ -126,7 +139,7 @@ impl Mcp {
         self.servers
             .borrow()
             .values()
-            .filter_map(|state| if let State::Ready(_, tools) = state { Some(tools) } else { None })
+            .filter_map(|state| if let State::Ready { tools, .. } = state { Some(tools) } else { None })
             .flatten()
             .map(spec)
             .collect()
@@ -134,7 +147,7 @@ impl Mcp {
 
     fn find(&self, name: &str) -> Option<(String, Peer<RoleClient>, String)> {
         self.servers.borrow().iter().find_map(|(server, state)| match state {
-            State::Ready(peer, tools) => {
+            State::Ready { peer, tools, .. } => {
                 Some((server.clone(), peer.clone(), tools.get(name)?.name.to_string()))
             }
             _ => None,
@@ -164,24 +177,39 @@ impl Mcp {
             .send_cancellable_request(request, PeerRequestOptions::no_options())
             .await
             .map_err(|error| failed(format!("failed: {error}")))?;
-        match cancel.run_until_cancelled(tokio::time::timeout(LONGEST_CALL, &mut pending.rx)).await {
-            Some(Ok(Ok(Ok(ServerResult::CallToolResult(result))))) => {
-                Ok((text_of(&serde_json::json!(result)), result.is_error.unwrap_or(false)))
+        let Some(Ok(answer)) = cancel.run_until_cancelled(timeout(LONGEST_CALL, &mut pending.rx)).await
+        else {
+            tokio::spawn(pending.cancel(None));
+            return Err(failed("did not answer within 10 minutes".into()));
+        };
+        let problem = match &answer {
+            Ok(Err(error @ ServiceError::TransportSend(_))) => {
+                Some(format!("could not be reached: {}", root_cause(error)))
             }
-            Some(Ok(Ok(Ok(_)))) => Err(failed("gave an answer that is not a tool's result".into())),
-            Some(Ok(Ok(Err(error)))) => Err(failed(format!("failed: {error}"))),
-            Some(Ok(Err(_))) => Err(failed("ended before it answered".into())),
-            Some(Err(_)) | None => {
-                tokio::spawn(pending.cancel(None));
-                Err(failed("did not answer within 10 minutes".into()))
+            _ => None,
+        };
+        self.servers.send_modify(|servers| {
+            if let Some(State::Ready { unreachable, .. }) = servers.get_mut(&server) {
+                unreachable.clone_from(&problem);
             }
+        });
+        match answer.map_err(|_| failed("ended before it answered".into()))? {
+            // As JSON, so that one block of an unknown kind does not lose the others.
+            Ok(result) => match serde_json::json!(result) {
+                result if result.get("content").or(result.get("structuredContent")).is_some() => {
+                    Ok((text_of(&result), result["isError"] == true))
+                }
+                _ => Err(failed("gave an answer that is not a tool's result".into())),
+            },
+            Err(error) => Err(failed(problem.unwrap_or_else(|| format!("failed: {error}")))),
         }
     }
 
     pub fn describe(&self) -> String {
         let line = |(name, state): (&String, &State)| match state {
             State::Starting(_) => format!("{name}: starting"),
-            State::Ready(_, tools) => format!(
+            State::Ready { unreachable: Some(problem), .. } => format!("{name}: {problem}"),
+            State::Ready { tools, .. } => format!(
                 "{name}: ready, {} tools ({})",
                 tools.len(),
                 first_line(&tools.values().map(|tool| &*tool.name).collect::<Vec<_>>().join(", "), 300)

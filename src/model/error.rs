@@ -120,7 +120,7 @@ fn transport_problem(error: &ProviderError) -> (String, bool) {
     let request = chain().find_map(|error| error.downcast_ref::<reqwest::Error>());
     let cause = match request {
         Some(request) if request.is_timeout() => "the server went silent".into(),
-        _ => chain().last().map(ToString::to_string).unwrap_or_default(),
+        _ => crate::net::root_cause(http.as_ref()),
     };
     let refused = chain()
         .filter_map(|error| error.downcast_ref::<std::io::Error>())

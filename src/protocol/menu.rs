@@ -16,6 +16,13 @@ pub enum Topic {
     Drafts,
 }
 
+impl Topic {
+    /// Its updates only keep an open panel current. The others' are the rest of an answer.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Jobs | Self::Permissions)
+    }
+}
+
 /// Every choice is a slash command, so a picker can do nothing that typing cannot.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Menu {

@@ -23,6 +23,10 @@ impl Acp {
 
     fn exchange(&mut self, line: &str) -> Value {
         self.script.send(line);
+        self.response()
+    }
+
+    fn response(&mut self) -> Value {
         loop {
             let message: Value = self.script.until("").parse().expect("only protocol goes to stdout");
             if message["method"].is_null() {
@@ -164,8 +168,16 @@ fn an_mcp_server_over_http() {
         ))
         .until(&format!("port {port}"));
     sandbox.user_settings(format!("mcp-servers.web.url = 'http://127.0.0.1:{port}/mcp'"));
-    sandbox.exec();
+    let mut client = sandbox.script();
+    client.send("go").until("Done.");
     assert_eq!(model.results(), ["Echo: over http"]);
+
+    signal(server.pid(), rustix::process::Signal::TERM);
+    server.wait();
+    model.add([call("mcp__web__echo", json!({"message": "again"}))]);
+    client.send("go").until("Done.");
+    has!(model.results()[1], "could not be reached"; ! "::");
+    has!(client.send("/mcp").until("web: "), "could not be reached");
 }
 
 #[test]
@@ -188,4 +200,46 @@ fn mcp_servers_that_hang_or_die_are_reported_and_end_with_peri() {
     script.kill();
     eventually("the server to end", PATIENCE, || !is_alive(sandbox.pid("pid")));
     assert!(!sandbox.exists("planted"));
+}
+
+#[test]
+fn each_prompt_gets_its_own_outcome() {
+    let model = Model::start([Step::Stall, raw("400 Bad", "no good")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut acp = Acp::open(&sandbox);
+    let params = json!({"sessionId": acp.session, "prompt": [{"type": "text", "text": "go"}]});
+    let prompt = |id: u8| json!({"id": id, "method": "session/prompt", "params": params}).to_string();
+    acp.script.send(&prompt(1));
+    model.request(0);
+    acp.script
+        .send(&json!({"method": "session/cancel", "params": params}).to_string())
+        .send(&prompt(2))
+        .send(&prompt(3));
+    for expected in ["cancelled", "no good", "end_turn"] {
+        has!(acp.response().to_string(), expected);
+    }
+}
+
+#[test]
+fn an_mcp_server_may_change_its_tools_and_send_unknown_kinds_of_content() {
+    let model = Model::start([call("mcp__own__first", json!({}))]);
+    let sandbox = Sandbox::trusting(&model);
+    let server = sandbox.write_program(
+        "server",
+        r#"tool=first
+while read -r line; do
+  id=${line#*\"id\":}; answer() { echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$1}"; }
+  case $line in
+    *\"initialize\"*) answer '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"own","version":"1"}}' ;;
+    *tools/list*) answer '{"tools":[{"name":"'$tool'","inputSchema":{"type":"object"}}]}' ;;
+    *tools/call*) tool=second; echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
+      answer '{"content":[{"type":"text","text":"kept"},{"type":"hologram"}]}' ;;
+  esac
+done"#,
+    );
+    sandbox.user_settings(format!("mcp-servers.own.command = {server:?}"));
+    let mut script = sandbox.script();
+    script.send("go").until("Done.");
+    assert_eq!(model.results(), ["kept\n[hologram content, not shown]"]);
+    eventually("the new tool", PATIENCE, || script.send("/mcp").until("own: ").contains("(second)"));
 }

@@ -71,11 +71,11 @@ pub async fn run(
             },
         }
         if events.is_empty() {
-            flush(&mut plain.printer.text, tokio::io::stdout()).await?;
+            flush(&mut plain.printer.text, io::stdout()).await?;
         }
     }
     plain.printer.end_line();
-    flush(&mut plain.printer.text, tokio::io::stdout()).await?;
+    flush(&mut plain.printer.text, io::stdout()).await?;
     Ok(if plain.failed && !is_terminal { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -139,12 +139,7 @@ impl Plain {
             Event::Text { text } => self.printer.write(&text),
             Event::ReplyEnd | Event::ReplyDropped => self.printer.end_line(),
             Event::Menu(menu) | Event::MenuUpdate(menu) if menu.loading => {}
-            // These two are kept up to date for an open panel, and there is none here.
-            Event::MenuUpdate(menu)
-                if matches!(
-                    menu.topic,
-                    crate::protocol::Topic::Jobs | crate::protocol::Topic::Permissions
-                ) => {}
+            Event::MenuUpdate(menu) if menu.topic.is_live() => {}
             Event::Menu(menu) | Event::MenuUpdate(menu) => self.printer.line(&menu.to_text()),
             Event::Queue { lines } => {
                 lines
