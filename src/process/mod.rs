@@ -132,6 +132,7 @@ impl Invocation {
         matches!(self.io, Io::TwoPipes | Io::Duplex)
     }
 
+    #[cfg(not(target_os = "linux"))]
     fn command(&self) -> std::process::Command {
         let mut command = std::process::Command::new(&self.program);
         command.args(&self.args).current_dir(&self.folder);

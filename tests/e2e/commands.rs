@@ -210,3 +210,17 @@ fn no_control_sequence_reaches_the_users_terminal() {
     tui.keys("go\r").wait_for("said");
     has!(tui.written(); ! "\x1b]", "\x07", "\u{9b}");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_inherits_no_descriptor_and_no_blocked_or_ignored_signal() {
+    let results = results_of(
+        &["--shell", "sh"],
+        [run("exec ls /proc/self/fd"), run("exec grep -E 'Sig(Blk|Ign)' /proc/self/status")],
+    );
+    assert!(results[0].starts_with(&(Sandbox::new().sh("exec ls /proc/self/fd") + "\n")), "{}", results[0]);
+    // The C library keeps signals 32 and 33 for itself.
+    for mask in results[1].lines().take(2).map(|line| u64::from_str_radix(&line[8..], 16).unwrap()) {
+        assert_eq!(mask & 0x7fff_ffff, 0, "{}", results[1]);
+    }
+}

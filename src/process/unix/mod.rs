@@ -2,16 +2,17 @@
 //! a process group, takes away peri's terminal, and marks every descendant that does not detach.
 
 mod foreground;
+mod launch;
 mod session;
 mod stream;
 mod tree;
+#[cfg(target_os = "linux")]
+mod vfork;
 mod watchdog;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 
 pub use foreground::TerminalLoan;
@@ -37,43 +38,41 @@ impl Spawner {
     }
 
     fn try_spawn(&self, invocation: &Invocation) -> io::Result<Process> {
-        let mut command = invocation.command();
         let has_terminal = matches!(invocation.io, Io::Terminal(_));
         let (mut input, mut errors) = (None, None);
         let (ours, theirs) = match invocation.io {
             Io::Terminal(size) => stream::open_terminal(size)?,
             _ => pipe()?,
         };
-        if has_terminal {
-            command.stdin(theirs.try_clone()?);
+        let stdin = if has_terminal {
             input = Some(Input::new(ours.try_clone()?)?);
+            theirs.try_clone()?
         } else if invocation.keeps_stdin() {
             let (reader, writer) = pipe()?;
-            command.stdin(reader);
             input = Some(Input::new(writer)?);
+            reader
         } else {
-            command.stdin(Stdio::null());
-        }
-        if invocation.keeps_stderr_apart() {
+            std::fs::File::open("/dev/null")?.into()
+        };
+        let stderr = if invocation.keeps_stderr_apart() {
             let (reader, writer) = pipe()?;
-            command.stderr(writer);
             errors = Some(Output::new(reader)?);
+            writer
         } else {
-            command.stderr(theirs.try_clone()?);
-        }
-        command.stdout(theirs);
+            theirs.try_clone()?
+        };
         let output = Output::new(ours)?;
-        // SAFETY: between fork and exec this makes only async-signal-safe system calls.
-        unsafe {
-            command.pre_exec(move || {
+        let tree = Tree::spawn(self.watchdog.clone(), |report| {
+            let lead_session = move || {
                 rustix::process::setsid()?;
                 if has_terminal {
                     rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
                 }
-                Ok(())
-            });
-        }
-        let tree = Tree::spawn(command, self.watchdog.clone())?;
+                report.own_pid()
+            };
+            // SAFETY: it makes only async-signal-safe system calls.
+            unsafe { launch::launch(invocation, [stdin, theirs, stderr], lead_session) }
+        })?;
         Ok(Process { tree, output, errors, input })
     }
 }

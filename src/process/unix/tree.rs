@@ -1,7 +1,6 @@
 //! One command's processes.
 
 use std::io;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::session;
 use super::stream::register;
-use super::watchdog::Watchdog;
+use super::watchdog::{Report, Watchdog};
 use crate::process::{Exit, GRACE};
 
 /// The leader is reaped only when this is dropped. Until then no other process can be given its
@@ -28,9 +27,12 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub(super) fn spawn(command: Command, watchdog: Arc<Watchdog>) -> io::Result<Self> {
+    pub(super) fn spawn(
+        watchdog: Arc<Watchdog>,
+        launch: impl FnOnce(Report) -> io::Result<Pid>,
+    ) -> io::Result<Self> {
         let (child_changed, started) = (unix::signal(SignalKind::child())?, Instant::now());
-        Ok(Self { leader: watchdog.spawn_watched(command)?, started, child_changed, watchdog, ended: false })
+        Ok(Self { leader: watchdog.watch_new(launch)?, started, child_changed, watchdog, ended: false })
     }
 
     pub fn pid(&self) -> u32 {

@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
@@ -38,6 +37,16 @@ struct Running {
     _reader: PipeReader,
 }
 
+/// How a new child makes itself known.
+pub struct Report(PipeWriter);
+
+impl Report {
+    /// Async-signal-safe.
+    pub fn own_pid(&self) -> io::Result<()> {
+        (&self.0).write_all(&rustix::process::getpid().as_raw_pid().to_ne_bytes())
+    }
+}
+
 impl Running {
     fn tell(&mut self, message: i32) {
         // If it has died, the next command starts another.
@@ -51,30 +60,18 @@ impl Watchdog {
     }
 
     /// The child reports itself before it runs anything, so there is no moment at which it is unwatched.
-    pub fn spawn_watched(&self, mut command: Command) -> io::Result<Pid> {
+    pub fn watch_new(&self, launch: impl FnOnce(Report) -> io::Result<Pid>) -> io::Result<Pid> {
         let state = &mut *self.state.lock();
         state.running.take_if(|running| !matches!(running.child.try_wait(), Ok(None)));
         let running = match &mut state.running {
             Some(running) => running,
             none => none.insert(self.start(&state.sessions)?),
         };
-        let pipe = running.pipe.as_raw_fd();
-        // SAFETY: the pipe stays open until `spawn` returns, and both calls are async-signal-safe.
-        unsafe {
-            command.pre_exec(move || {
-                rustix::io::write(
-                    BorrowedFd::borrow_raw(pipe),
-                    &rustix::process::getpid().as_raw_pid().to_ne_bytes(),
-                )?;
-                Ok(())
-            });
-        }
-        let child = command.spawn().inspect_err(|_| {
+        let session = launch(Report(running.pipe.try_clone()?)).inspect_err(|_| {
             // Which pid reported itself, if any did, is unknown here: send the whole list again.
             running.tell(0);
             state.sessions.iter().for_each(|session| running.tell(session.as_raw_pid()));
         })?;
-        let session = Pid::from_child(&child);
         state.sessions.insert(session);
         Ok(session)
     }

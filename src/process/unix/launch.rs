@@ -1,0 +1,74 @@
+//! Starts a program, with a step of ours in the child just before it.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::process::Pid;
+
+use crate::process::Invocation;
+
+/// Stdin, stdout and stderr.
+pub type Streams = [OwnedFd; 3];
+
+/// # Safety
+///
+/// `prepare` must be async-signal-safe.
+#[cfg(not(target_os = "linux"))]
+pub unsafe fn launch(
+    invocation: &Invocation,
+    [stdin, stdout, stderr]: Streams,
+    prepare: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Pid> {
+    let mut command = invocation.command();
+    // SAFETY: as the caller has promised.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, prepare) };
+    Ok(Pid::from_child(&command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?))
+}
+
+/// For such a step the standard library forks, which takes longer the more memory peri holds.
+/// Here the child borrows our memory until it execs, as in `posix_spawn`.
+///
+/// # Safety
+///
+/// `prepare` must be async-signal-safe.
+#[cfg(target_os = "linux")]
+pub unsafe fn launch(
+    invocation: &Invocation,
+    streams: Streams,
+    prepare: impl Fn() -> io::Result<()>,
+) -> io::Result<Pid> {
+    use std::collections::BTreeMap;
+    use std::ffi::{CString, OsStr};
+    use std::os::unix::ffi::OsStrExt;
+
+    let c_string = |text: &OsStr| CString::new(text.as_bytes());
+    let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+    for (name, value) in &invocation.env {
+        match value {
+            Some(value) => variables.insert(name.into(), value.to_owned()),
+            None => variables.remove(OsStr::new(name)),
+        };
+    }
+    let variables = variables.into_iter().map(|(name, value)| c_string(&[name, value].join("=".as_ref())));
+    let variables = variables.collect::<Result<Vec<_>, _>>()?;
+    let words = [invocation.program.as_ref()].into_iter().chain(invocation.args.iter().map(OsStr::new));
+    let words = words.map(c_string).collect::<Result<Vec<_>, _>>()?;
+    let folder = c_string(invocation.folder.as_ref())?;
+    let [argv, envp] = [&words, &variables]
+        .map(|list| list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>());
+    let exec = || {
+        rustix::stdio::dup2_stdin(&streams[0])?;
+        rustix::stdio::dup2_stdout(&streams[1])?;
+        rustix::stdio::dup2_stderr(&streams[2])?;
+        rustix::process::chdir(folder.as_c_str())?;
+        prepare()?;
+        // SAFETY: this is the child, and both lists end in a null and point at strings that outlive the call.
+        unsafe {
+            super::vfork::reset_signals();
+            libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr());
+        }
+        Err(io::Error::last_os_error())
+    };
+    // SAFETY: besides `prepare`, it makes only system calls, on what has been allocated above.
+    unsafe { super::vfork::run_in_child(&exec) }
+}
