@@ -12,6 +12,8 @@ use crate::timing::*;
 type Feature = (&'static str, usize, fn(usize) -> f64);
 
 const FEATURES: &[Feature] = &[
+    // First, because it times a launch, which slows as this process fills with recorded requests.
+    ("resume N MB in the TUI", 50, resume),
     ("/shell panel, N PATH entries", 200, shell_panel),
     ("call with approval parsing, N parts", 20, |parts| {
         median(gaps((0..50).map(|_| run(&vec!["echo 'a b' 2>&1"; parts].join(" && "))), Sandbox::new()))
@@ -42,7 +44,6 @@ const FEATURES: &[Feature] = &[
     ("SSH call, Nth", 50, |calls| {
         gaps((0..calls).map(|_| run("echo hi")), sshd::remote(Sandbox::new(), "bash"))[calls - 1]
     }),
-    ("resume N MB in the TUI", 50, resume),
     ("/resume panel, N conversations", 5000, list),
     ("paste N kB", 1000, |kb| {
         in_tui(Sandbox::new(), &format!("\x1b[200~{}\x1b[201~ж", "123456789\r".repeat(kb * 100)), "ж")
