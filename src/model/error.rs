@@ -125,8 +125,9 @@ fn transport_problem(error: &ProviderError) -> (String, bool) {
     let refused = chain()
         .filter_map(|error| error.downcast_ref::<std::io::Error>())
         .any(|error| error.kind() == std::io::ErrorKind::ConnectionRefused);
-    let permanent =
-        refused || cause.contains("certificate") || chain().any(|error| error.is::<super::http::TooLarge>());
+    let permanent = refused
+        || cause.contains("certificate")
+        || chain().any(|error| error.is::<super::limits::TooLarge>());
     let address = request
         .and_then(|request| request.url())
         .map(|url| format!(" ({})", url.origin().ascii_serialization()));

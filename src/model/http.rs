@@ -10,13 +10,7 @@ use rig_core::http_client::{
 use rig_reqwest::ReqwestClient;
 
 use super::ModelError;
-
-const LARGEST_EVENT: usize = 16 << 20;
-const LARGEST_REPLY: usize = 256 << 20;
-
-#[derive(Debug, thiserror::Error)]
-#[error("the reply passed the limit of 16 MiB for one event or 256 MiB in all")]
-pub struct TooLarge;
+use super::limits::WireLimit;
 
 /// Refuses a stream that would fill memory.
 #[derive(Clone, Debug)]
@@ -52,17 +46,10 @@ impl HttpClientExt for Bounded {
     }
 
     async fn send_streaming<T: Into<Bytes> + Send>(&self, request: Request<T>) -> Result<StreamingResponse> {
-        let (mut total, mut line) = (0, 0);
-        let check = move |chunk: Result<Bytes>| {
-            let chunk = chunk?;
-            total += chunk.len();
-            line = memchr::memrchr(b'\n', &chunk).map_or(line + chunk.len(), |end| chunk.len() - end);
-            if total > LARGEST_REPLY || line > LARGEST_EVENT {
-                Err(Error::instance(TooLarge))
-            } else {
-                Ok(chunk)
-            }
-        };
-        Ok(self.0.send_streaming(request).await?.map(|body| Box::pin(body.map(check)) as _))
+        let mut limit = WireLimit::default();
+        let pass =
+            move |chunk: Option<Result<Bytes>>| limit.pass(chunk.transpose()?).map_err(Error::instance);
+        let response = self.0.send_streaming(request).await?;
+        Ok(response.map(|body| Box::pin(body.map(Some).chain(futures::stream::iter([None])).map(pass)) as _))
     }
 }

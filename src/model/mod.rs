@@ -3,6 +3,7 @@
 mod convert;
 mod error;
 mod http;
+mod limits;
 mod message;
 mod provider;
 
@@ -150,10 +151,13 @@ impl Model {
         let request =
             self.provider.tune(convert::request(request), self.settings.reasoning_effort, self.max_output);
         let mut stream = self.wire.stream(request)?;
+        let mut limit = limits::ContentLimit::default();
         while let Some(item) = stream.next().await {
-            match item? {
-                Item::Event(StreamEvent::Text { text, .. }) => progress(Progress::Text(&text)),
-                Item::Event(StreamEvent::Reasoning { text, .. }) => progress(Progress::Reasoning(&text)),
+            let Item::Event(event) = item? else { continue };
+            limit.check(&event).map_err(rig_core::http_client::Error::instance)?;
+            match event {
+                StreamEvent::Text { text, .. } => progress(Progress::Text(&text)),
+                StreamEvent::Reasoning { text, .. } => progress(Progress::Reasoning(&text)),
                 _ => {}
             }
             // One read can hold thousands of events.

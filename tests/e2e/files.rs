@@ -168,3 +168,9 @@ fn an_edit_keeps_the_access_control_list() {
     sandbox.exec();
     assert_eq!((sandbox.read("f"), xattr::get(path, NAME).unwrap()), ("new".into(), Some(list)));
 }
+
+#[test]
+fn brackets_in_a_files_text_are_not_nesting() {
+    let text = "\"[{\\".repeat(500);
+    assert_eq!(change(b"", [write("f", &text)]).0, text.as_bytes());
+}

@@ -252,6 +252,12 @@ fn retry_after_is_waited_for() {
 fn lasting_failures_say_so_at_once_and_retries_are_bounded() {
     let failing = |head: &str, body: &str| (0..9).map(|_| raw(head, body)).collect::<Vec<_>>();
     let elsewhere = Model::start([]);
+    let delta = |delta| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}));
+    let arguments = |text: &str| {
+        delta(
+            json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "read_file", "arguments": text}}]}),
+        )
+    };
     let cases = [
         (
             failing("401 No", r#"{"error":{"message":"bad key made-up-compat-key"}}"#),
@@ -262,7 +268,9 @@ fn lasting_failures_say_so_at_once_and_retries_are_bounded() {
         (failing("500 Oops\r\nRetry-After: 0", "oops"), 6, "500: oops"),
         (failing("429 No\r\nRetry-After: 7200", "later"), 1, "asks to wait 2h00m"),
         (failing(&format!("307 Go\r\nLocation: {}", elsewhere.url), ""), 1, "307"),
-        (vec![raw("200 OK", format!("data: {}", "x".repeat(17 << 20)))], 1, "limit of 16 MiB"),
+        (vec![raw("200 OK", format!("data: {}", "x".repeat(17 << 20)))], 1, "16 MiB for one event"),
+        (vec![raw("200 OK", delta(json!({"content": "x".repeat(1 << 20)})).repeat(17))], 1, "16 MiB of text"),
+        (vec![raw("200 OK", arguments(&"[".repeat(100)).repeat(2))], 1, "128 levels"),
     ];
     for (steps, requests, message) in cases {
         let model = Model::start(steps);

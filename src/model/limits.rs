@@ -1,0 +1,83 @@
+//! Refuses a reply that would fill memory, as it arrives.
+
+use std::collections::HashMap;
+
+use bytes::{Bytes, BytesMut};
+use rig_core::streaming::{Part, StreamEvent};
+
+const LARGEST_EVENT: usize = 16 << 20;
+const LARGEST_STREAM: usize = 256 << 20;
+const LARGEST_REPLY: usize = 16 << 20;
+/// The library's attempt to mend deeper arguments takes memory by the square of their depth.
+const DEEPEST_ARGUMENTS: isize = 128;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the reply passed the limit of {0}")]
+pub struct TooLarge(&'static str);
+
+/// Passes on only whole lines: the library searches an unfinished one from its start whenever more arrives.
+#[derive(Default)]
+pub struct WireLimit {
+    total: usize,
+    unfinished: BytesMut,
+}
+
+impl WireLimit {
+    /// `None` is the end of the stream.
+    pub fn pass(&mut self, chunk: Option<Bytes>) -> Result<Bytes, TooLarge> {
+        let Some(chunk) = chunk else { return Ok(self.unfinished.split().freeze()) };
+        let whole = memchr::memrchr2(b'\n', b'\r', &chunk).map_or(0, |end| self.unfinished.len() + end + 1);
+        self.total += chunk.len();
+        self.unfinished.extend_from_slice(&chunk);
+        let lines = self.unfinished.split_to(whole).freeze();
+        match () {
+            () if self.unfinished.len() > LARGEST_EVENT => Err(TooLarge("16 MiB for one event")),
+            () if self.total > LARGEST_STREAM => Err(TooLarge("256 MiB for its stream")),
+            () => Ok(lines),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ContentLimit {
+    bytes: usize,
+    calls: HashMap<Part, Nesting>,
+}
+
+#[derive(Default)]
+struct Nesting {
+    depth: isize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl ContentLimit {
+    pub fn check(&mut self, event: &StreamEvent) -> Result<(), TooLarge> {
+        self.bytes += match event {
+            StreamEvent::Text { text, .. } | StreamEvent::Reasoning { text, .. } => text.len(),
+            StreamEvent::Arguments { part, json } => {
+                let nesting = self.calls.entry(*part).or_default();
+                if json.bytes().any(|byte| nesting.after(byte) > DEEPEST_ARGUMENTS) {
+                    return Err(TooLarge("128 levels of nesting in a tool's arguments"));
+                }
+                json.len()
+            }
+            StreamEvent::Start { .. } | StreamEvent::End { .. } => 0,
+        };
+        if self.bytes > LARGEST_REPLY { Err(TooLarge("16 MiB of text and tool arguments")) } else { Ok(()) }
+    }
+}
+
+impl Nesting {
+    fn after(&mut self, byte: u8) -> isize {
+        match (byte, self.in_string) {
+            _ if std::mem::take(&mut self.escaped) => {}
+            (b'"', _) => self.in_string = !self.in_string,
+            (b'\\', true) => self.escaped = true,
+            (b'[' | b'{', false) => self.depth += 1,
+            (b']' | b'}', false) => self.depth = (self.depth - 1).max(0),
+            _ => {}
+        }
+        self.depth
+    }
+}
