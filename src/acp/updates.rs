@@ -115,13 +115,13 @@ impl Updates {
         let call = self
             .announce(&question.call)
             .content(vec![subject.into(), fenced("", &revealed(&question.reasons.join("\n"))).into()]);
-        let always = format!("Always allow `{}`", question.rules.join("`, `"));
+        let always = question.always.clone().unwrap_or_default();
         let options = [
             (ONCE, "Allow once", PermissionOptionKind::AllowOnce),
             (ALWAYS, &always, PermissionOptionKind::AllowAlways),
             ("no", "Refuse", PermissionOptionKind::RejectOnce),
         ];
-        let options = options.into_iter().filter(|(id, ..)| *id != ALWAYS || !question.rules.is_empty());
+        let options = options.into_iter().filter(|(id, ..)| *id != ALWAYS || question.always.is_some());
         let options = options.map(|(id, name, kind)| acp::PermissionOption::new(id, name, kind)).collect();
         (
             SessionUpdate::ToolCall(call.clone()),

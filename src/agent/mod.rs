@@ -117,6 +117,12 @@ impl Agent {
                 () if !self.steering.borrow().is_empty() => Some("the user has sent a message"),
                 () => None,
             };
+            if let Some(reason) = skipped_because.filter(|_| !cancel.is_cancelled()) {
+                self.show(Event::Notice {
+                    level: Level::Info,
+                    text: format!("A call of {} was skipped: {reason}.", call.name),
+                });
+            }
             let mut message = match skipped_because {
                 Some(reason) => Message::Result {
                     call: call.id.clone(),

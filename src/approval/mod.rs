@@ -35,6 +35,8 @@ pub struct Verdict {
     pub concerns: Vec<String>,
     /// Narrow rules that would settle every concern from now on, if there are such.
     pub rules: Vec<String>,
+    /// The `edits` mode would have allowed it.
+    pub is_plain_edit: bool,
     /// Set if a git command passed as a read, which holds only with these variables.
     pub git_guard: Option<GitGuard>,
 }
@@ -104,10 +106,14 @@ impl Policy<'_> {
     }
 
     pub fn write(&self, path: &str) -> Verdict {
-        self.unless_all(|| match self.settings.approve {
-            ApprovalMode::Edits => self.look(|workspace| workspace.check(Path::new(path), Access::Write)),
-            _ => Some("it changes a file".into()),
-        })
+        let verdict =
+            self.unless_all(|| self.look(|workspace| workspace.check(Path::new(path), Access::Write)));
+        match self.settings.approve {
+            ApprovalMode::Ask if verdict.is_allowed() => {
+                Verdict { is_plain_edit: true, ..Verdict::asking(Some("it changes a file".into())) }
+            }
+            _ => verdict,
+        }
     }
 
     fn unless_all(&self, concern: impl FnOnce() -> Option<String>) -> Verdict {

@@ -100,10 +100,8 @@ fn join(words: Vec<String>) -> Option<String> {
 
 async fn one_turn(options: Options, words: Vec<String>, json: bool) -> Result<ExitCode, Failure> {
     model::warm_up();
-    let mut piped = Vec::new();
-    if !io::stdin().is_terminal()
-        && io::stdin().take(LARGEST_STDIN + 1).read_to_end(&mut piped)? as u64 > LARGEST_STDIN
-    {
+    let piped = if io::stdin().is_terminal() { Vec::new() } else { read_stdin().await? };
+    if piped.len() as u64 > LARGEST_STDIN {
         return Err(format!("stdin was not used: {}", files::too_large(LARGEST_STDIN)).into());
     }
     let parts: Vec<_> = join(words).into_iter().chain(join(vec![files::decode(&piped)])).collect();
@@ -116,6 +114,22 @@ async fn one_turn(options: Options, words: Vec<String>, json: bool) -> Result<Ex
     Signals::new(OnInterrupt::Exit)?
         .guard(handle.ops.clone(), exec::run(handle, parts.join("\n\n"), json))
         .await
+}
+
+async fn read_stdin() -> io::Result<Vec<u8>> {
+    let mut reading = tokio::task::spawn_blocking(|| {
+        let mut bytes = Vec::new();
+        io::stdin().take(LARGEST_STDIN + 1).read_to_end(&mut bytes).map(|_| bytes)
+    });
+    if let Ok(read) = tokio::time::timeout(std::time::Duration::from_secs(1), &mut reading).await {
+        return read?;
+    }
+    // A pipe that was only inherited may never end.
+    let _ = io::Write::write_all(
+        &mut io::stderr(),
+        b"peri: waiting for the end of stdin, which is added to the prompt\n",
+    );
+    reading.await?
 }
 
 fn tui_setup(options: &Options) -> Result<tui::Setup, Failure> {

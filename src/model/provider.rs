@@ -11,7 +11,7 @@ use rig_core::providers::registry::{Format, ProviderConfig, ProviderId};
 use serde_json::json;
 
 use super::{ModelError, error, http};
-use crate::settings::{Effort, nearest};
+use crate::settings::{Effort, misspelt};
 use crate::shell::Host;
 
 const COMPAT: &str = "compat";
@@ -66,10 +66,11 @@ impl Provider {
     pub fn named(name: &str) -> Result<Self, ModelError> {
         let (all, lowercase) = (providers(), name.to_lowercase());
         all.iter().find(|provider| provider.name == lowercase).copied().ok_or_else(|| {
-            let meant = nearest(&lowercase, all.iter().map(|provider| provider.name));
-            ModelError::Setup(format!(
-                "unknown provider `{name}`; did you mean `{meant}`? /model lists them all."
-            ))
+            let meant = misspelt(&lowercase, all.iter().map(|provider| provider.name));
+            let advice = meant.map_or("a model is written PROVIDER/NAME.".into(), |meant| {
+                format!("did you mean `{meant}`?")
+            });
+            ModelError::Setup(format!("unknown provider `{name}`; {advice} /model lists them all."))
         })
     }
 

@@ -13,6 +13,9 @@ pub struct Call {
     /// The child agent that made the call, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// A `!` command.
+    #[serde(skip)]
+    pub by_user: bool,
     #[serde(flatten)]
     pub action: Action,
 }

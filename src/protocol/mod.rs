@@ -112,6 +112,8 @@ pub enum Event {
     /// The lines that wait for the running turn.
     Queue {
         lines: Vec<String>,
+        /// So many at the start wait only for the running call.
+        steering: usize,
     },
     /// Text that goes back to the input box. Separate inputs in it are parted by `DIVIDER`.
     Draft {

@@ -10,8 +10,8 @@ pub struct Question {
     pub call: Call,
     /// Which parts need approval, and why.
     pub reasons: Vec<String>,
-    /// The rules that `Answer::Always` would save. Empty if that answer is not offered.
-    pub rules: Vec<String>,
+    /// What `Answer::Always` would do, if that answer is offered.
+    pub always: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

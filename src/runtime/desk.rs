@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -143,14 +144,20 @@ impl Desk {
 
     async fn listen(&mut self) {
         let quitting = self.state.quit.is_cancelled();
+        let shows_ages = self.state.viewer.is_watching() && !self.state.tools.jobs.running().is_empty();
         tokio::select! {
             biased;
             op = self.ops.recv(), if !quitting => self.take(op.unwrap_or(Op::Shutdown)),
             () = self.state.quit.cancelled(), if !quitting => self.state.tools.jobs.stop_all(),
-            _ = self.jobs_changed.changed() => self.state.events().send(Event::MenuUpdate(commands::jobs_menu(&self.state))),
+            _ = self.jobs_changed.changed() => self.show_jobs(),
+            () = tokio::time::sleep(Duration::from_secs(1)), if shows_ages => self.show_jobs(),
             _ = self.usage_changed.changed() => {}
             _ = self.steering_taken.changed() => {}
         }
+    }
+
+    fn show_jobs(&self) {
+        self.state.events().send(Event::MenuUpdate(commands::jobs_menu(&self.state)));
     }
 
     fn take(&mut self, op: Op) {
@@ -239,6 +246,7 @@ impl Desk {
         let lines = self.waiting_lines();
         if lines != self.shown_queue {
             self.state.events().send(Event::Queue {
+                steering: self.steering.borrow().len(),
                 lines: lines.iter().map(|line| self.state.tools.services.secrets.mask(line)).collect(),
             });
             self.shown_queue = lines;

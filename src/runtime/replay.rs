@@ -49,7 +49,12 @@ fn show(state: &State, message: &Message) {
                 state.tools.services.next_call_id(),
                 text[..text.floor_char_boundary(output_bytes)].to_owned(),
             );
-            events.send(Event::CallStart(Call { id, agent: None, action }));
+            events.send(Event::CallStart(Call {
+                id,
+                agent: None,
+                by_user: matches!(message, Message::Note { .. }),
+                action,
+            }));
             events.send(Event::CallEnd(CallEnd { id, ok, summary, millis, output, ..CallEnd::default() }));
         }
         Message::Result { text, .. } => events.notice(Level::Warning, text),

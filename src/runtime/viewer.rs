@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::jobs::Job;
-use crate::protocol::{Event, Size};
+use crate::protocol::{Event, Level, Size};
 use crate::tools::Services;
 
 const FRAME: Duration = Duration::from_millis(16);
@@ -35,6 +35,10 @@ impl Viewer {
         *self.watched.lock() = job.map(|job| self.follow(job, FRAME * 4, log));
     }
 
+    pub fn is_watching(&self) -> bool {
+        self.watched.lock().is_some()
+    }
+
     pub fn attach(&self, job: Arc<Job>) -> Result<(), String> {
         if !job.is_running() || !job.has_terminal {
             return Err(format!(
@@ -45,12 +49,17 @@ impl Viewer {
         }
         job.resize(self.size()?);
         self.services.events.send(Event::Attached { id: job.id.clone() });
-        let secrets = self.services.secrets.clone();
-        let screen = move |job: &Job| match job.streams()[0].drawing() {
-            Some((drawing, application_cursor)) => {
-                Event::Screen { drawing: secrets.mask(drawing), application_cursor }
+        let (secrets, events) = (self.services.secrets.clone(), self.services.events.clone());
+        let screen = move |job: &Job| {
+            if let Some((drawing, application_cursor)) = job.streams()[0].drawing() {
+                return Event::Screen { drawing: secrets.mask(drawing), application_cursor };
             }
-            None => Event::Detached,
+            // It has ended, perhaps before anything could be read.
+            let last = job.tail();
+            if !last.trim().is_empty() {
+                events.notice(Level::Info, secrets.mask(last.trim_end()));
+            }
+            Event::Detached
         };
         *self.attached.lock() = Some((job.clone(), self.follow(job, FRAME, screen)));
         Ok(())

@@ -141,6 +141,12 @@ pub enum SettingsError {
     NoHome,
 }
 
+/// As `nearest`, if that is close enough to be a slip.
+pub fn misspelt<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    Some(nearest(typed, candidates))
+        .filter(|name| name.contains(typed) || strsim::jaro_winkler(typed, name) > 0.8)
+}
+
 /// The candidate that `typed` was most likely meant to be.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> &'a str {
     let likeness =

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Services, ToolError, Toolbox};
 use crate::model::Shown;
-use crate::output::bounded;
+use crate::output::{bounded, first_line};
 use crate::protocol::{Action, Call, CallEnd, Event};
 
 pub struct Card<'a> {
@@ -37,8 +37,12 @@ impl Done {
 impl<'a> Card<'a> {
     pub fn new(toolbox: &'a Toolbox, action: Action) -> Self {
         let services = &*toolbox.services;
-        let call =
-            Call { id: services.next_call_id(), agent: toolbox.child_label().map(str::to_owned), action };
+        let call = Call {
+            id: services.next_call_id(),
+            agent: toolbox.child_label().map(str::to_owned),
+            by_user: false,
+            action,
+        };
         Self { services, call, started: None, held: String::new() }
     }
 
@@ -72,10 +76,19 @@ impl<'a> Card<'a> {
     /// Returns the text for the model, and how to show the call again.
     pub fn end(mut self, result: Result<Done, ToolError>) -> (String, Shown) {
         let millis = self.start().elapsed().as_millis() as u64;
-        let done = result.unwrap_or_else(|error| Done {
-            output: format!("Error: {error}"),
-            failed: true,
-            ..Done::new(error.summary(), "")
+        let done = result.unwrap_or_else(|error| {
+            let (text, failure) =
+                (format!("Error: {error}"), Done { failed: true, ..Done::new(error.summary(), "") });
+            match error {
+                // The user knows why.
+                ToolError::Refused { note } => Done {
+                    details: text,
+                    summary: note
+                        .map_or("refused".into(), |note| format!("refused: {}", first_line(&note, 200))),
+                    ..failure
+                },
+                _ => Done { output: text, ..failure },
+            }
         });
         let [output, details, summary] =
             [done.output, done.details, done.summary].map(|text| self.services.secrets.mask(text));

@@ -68,6 +68,7 @@ impl Toolbox {
     /// Runs a `!` command, and returns what the model is to be told of it.
     pub async fn run_for_user(&self, text: &str, cancel: &CancellationToken) -> Message {
         let mut card = Card::new(self, Action::Tool { name: "Shell".into(), detail: text.to_owned() });
+        card.call.by_user = true;
         let run = async {
             let command = Command::new(self, text.to_owned(), "", Origin::User)?;
             card.plan(command.action());

@@ -69,7 +69,7 @@ fn splice(document: &Document, arguments: &Arguments) -> Result<Vec<u8>, String>
     let matches = find(&document.body, old.as_bytes(), !arguments.all);
     if matches.is_empty() {
         return Err(format!(
-            "old was not found, so nothing changed.{}",
+            "the text to replace was not found, so nothing changed.{}",
             nearest(&document.text(), &old).unwrap_or_default()
         ));
     } else if matches.len() > 1 && !arguments.all {
@@ -78,7 +78,7 @@ fn splice(document: &Document, arguments: &Arguments) -> Result<Vec<u8>, String>
         };
         let lines: Vec<_> = matches.iter().map(line).collect();
         return Err(format!(
-            "old occurs more than once (lines {}). Include more of the text around it, or set all.",
+            "the text to replace occurs more than once (lines {}). Include more of the text around it, or set all.",
             lines.join(", ")
         ));
     }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Card, ToolError, Toolbox};
 use crate::approval::{Policy, Verdict, Workspace};
 use crate::files::physical;
+use crate::output::revealed;
 use crate::protocol::{Action, Answer, ApprovalMode, Event, Events, Level, Question};
 
 /// The questions that are waiting for the user.
@@ -84,12 +85,12 @@ impl Toolbox {
         }
         let reasons: Vec<_> = verdict.concerns.iter().map(|concern| services.secrets.mask(concern)).collect();
         if !services.asker.attended {
-            let remedy = match (services.settings.get().approve, &card.call.action, verdict.rules.first()) {
-                (ApprovalMode::All, ..) => "Correct the command.".into(),
-                (ApprovalMode::Ask, Action::Edit { .. }, _) => {
+            let remedy = match (services.settings.get().approve, verdict.rules.first()) {
+                (ApprovalMode::All, _) => "Correct the command.".into(),
+                _ if verdict.is_plain_edit => {
                     "The user can allow it with --approve edits or --approve all.".into()
                 }
-                (.., Some(rule)) => {
+                (_, Some(rule)) => {
                     format!("The user can allow it with --set allow='{rule}' or --approve all.")
                 }
                 _ => "The user can allow it with --approve all.".into(),
@@ -98,14 +99,20 @@ impl Toolbox {
         }
         let rules: Vec<_> =
             verdict.rules.into_iter().filter(|rule| services.secrets.mask(rule) == *rule).collect();
-        let question = Question { id: card.call.id, call: card.call.clone(), reasons, rules: rules.clone() };
+        let always = match &rules[..] {
+            [] => verdict.is_plain_edit.then(|| "Allow edits in the workspace until peri exits".into()),
+            rules => Some(format!("Always allow `{}` in this project", revealed(&rules.join("`, `")))),
+        };
+        let question = Question { id: card.call.id, call: card.call.clone(), reasons, always };
         match services.asker.ask(question, &services.events, cancel).await.ok_or(ToolError::Interrupted)? {
             Answer::Once => Ok(None),
             Answer::Always => {
-                services
-                    .settings
-                    .save_rules(&rules)
-                    .unwrap_or_else(|error| services.events.notice(Level::Warning, error));
+                let kept = if verdict.is_plain_edit {
+                    services.settings.set("approve", "edits").map(drop)
+                } else {
+                    services.settings.save_rules(&rules)
+                };
+                kept.unwrap_or_else(|error| services.events.notice(Level::Warning, error));
                 Ok(None)
             }
             Answer::Edited(command) if matches!(card.call.action, Action::Command { .. }) => {

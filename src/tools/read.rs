@@ -92,7 +92,7 @@ impl Toolbox {
             last += 1;
         }
         let summary = if last - skipped == total {
-            format!("{total} lines")
+            format!("{total} line{}", if total == 1 { "" } else { "s" })
         } else {
             format!("lines {}-{last} of {total}", skipped + 1)
         };

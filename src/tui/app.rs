@@ -66,7 +66,8 @@ pub struct App {
     pub composer: Composer,
     pub suggestions: Suggestions,
     pub recall: Recall,
-    pub queue: Vec<String>,
+    /// Each line after what it waits for.
+    pub queue: Vec<(&'static str, String)>,
     pub picker: Option<Picker>,
     pub watched_job: Option<String>,
     /// The first is on the screen.
@@ -164,7 +165,10 @@ impl App {
             }
             Event::QuestionClosed { id } => self.close_question(id, now),
             Event::Notice { level, text } => self.transcript.push(Body::Notice(level, text)),
-            Event::Help { text } => self.transcript.push(Body::Help(format!("{text}\n\n{}", keys::HELP))),
+            Event::Help { text } => {
+                self.transcript.push(Body::Help(format!("{text}\n\n{}", keys::HELP)));
+                self.transcript.go_to(self.transcript.entries.len() - 1);
+            }
             Event::Menu(menu) => self.picker = Some(Picker::new(menu)),
             Event::MenuUpdate(menu) => {
                 if let Some(picker) = self
@@ -180,7 +184,11 @@ impl App {
                 .iter_mut()
                 .filter(|_| self.watched_job.as_ref() == Some(&id))
                 .for_each(|picker| picker.log.clone_from(&text)),
-            Event::Queue { lines } => self.queue = lines,
+            Event::Queue { lines, steering } => {
+                let labels =
+                    std::iter::repeat_n("after this call", steering).chain(std::iter::repeat("queued"));
+                self.queue = labels.zip(lines).collect();
+            }
             Event::Draft { text } => {
                 let typed = self.composer.take();
                 self.composer.insert(&if typed.is_empty() { text } else { [text, typed].join(DIVIDER) });
@@ -249,6 +257,11 @@ impl App {
         self.transcript.ending() + &resume.collect::<String>()
     }
 
+    /// The question on the screen. It stands aside while the user reads what led to it.
+    pub(super) fn asking(&mut self) -> Option<&mut Asking> {
+        self.questions.front_mut().filter(|_| !self.pager.as_ref().is_some_and(|pager| pager.hides_question))
+    }
+
     pub(super) fn close_question(&mut self, id: u64, now: Instant) {
         if self.questions.front().is_some_and(|asking| asking.question.id == id) {
             self.questions.iter_mut().for_each(|next| next.disarm(now));
@@ -297,6 +310,9 @@ impl App {
             index.and_then(|index| self.transcript.entries.get_mut(index)).map(Entry::body_mut)
         {
             change(card);
+        }
+        if let Some(pager) = self.pager.as_mut().filter(|pager| Some(pager.entry) == index) {
+            pager.refresh(&self.transcript, &self.setup.secrets);
         }
     }
 

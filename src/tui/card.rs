@@ -11,6 +11,8 @@ use crate::protocol::{Action, Call, CallEnd, Syntax, elapsed};
 
 const COMMAND_ROWS: usize = 6;
 const OUTPUT_ROWS: usize = 6;
+/// The user ran it in order to read it.
+const OWN_OUTPUT_ROWS: usize = 40;
 const DIFF_ROWS: usize = 24;
 const LIVE_BYTES: usize = 64 * 1024;
 
@@ -88,15 +90,19 @@ impl Card {
             rows.extend(diff.into_iter().take(DIFF_ROWS));
         }
         let output = self.output();
-        let tail = last_lines(&output, OUTPUT_ROWS, width * OUTPUT_ROWS * 4);
+        let most = if self.call.by_user { OWN_OUTPUT_ROWS } else { OUTPUT_ROWS };
+        let tail = last_lines(&output, most, width * most * 4);
         if !tail.is_empty() {
             let shown = if tail.starts_with("Error: ") {
                 margin.text(tail, theme::PLAIN, width)
             } else {
                 margin.verbatim(tail, theme::DIM, width)
             };
-            let hidden = shown.len().saturating_sub(OUTPUT_ROWS);
-            folded |= hidden > 0 || tail.len() < output.trim_end_matches('\n').len();
+            let hidden = shown.len().saturating_sub(most);
+            if hidden > 0 || tail.len() < output.trim_end_matches('\n').len() {
+                folded = true;
+                rows.push(Span::styled("  ⋮", theme::DIM).into());
+            }
             rows.extend(shown.into_iter().skip(hidden));
         }
 

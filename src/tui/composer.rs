@@ -192,6 +192,9 @@ impl Composer {
         self.width = usize::from(area.right() - x);
         let (text, rows, row, cursor) = self.layout();
         let first = (row + 1).saturating_sub(area.height.into());
+        if first > 0 {
+            frame.buffer_mut().set_string(area.x, area.y, "↑", theme::NOTABLE);
+        }
         for (range, y) in rows[first..].iter().zip(area.y..area.bottom()) {
             frame.buffer_mut().set_stringn(x, y, clean(&text[range.clone()]), self.width, theme::PLAIN);
         }

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use ratatui::Frame;
+use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Color;
+use ratatui::style::{Color, Modifier};
 use ratatui::text::{Line, Span};
 
 use super::app::App;
@@ -42,6 +43,15 @@ fn put_rows(frame: &mut Frame, area: &mut Rect, rows: Vec<Row>) -> Rect {
     put(frame, area, rows.into_iter().map(|row| row.line))
 }
 
+/// tmux keeps a flag as two cells. Marking the hidden second one makes a later frame overwrite it too.
+fn mark_flags(buffer: &mut Buffer) {
+    for index in 1..buffer.content.len() {
+        if buffer.content[index - 1].symbol().chars().filter(|c| ('🇦'..='🇿').contains(c)).count() == 2 {
+            buffer.content[index].modifier = Modifier::HIDDEN;
+        }
+    }
+}
+
 impl App {
     pub fn draw(&mut self, frame: &mut Frame, now: Instant) {
         let mut area = frame.area();
@@ -52,7 +62,7 @@ impl App {
             put(frame, area, is_roomy.then(|| Span::styled("─".repeat(width), theme::DIM)))
         };
         cut(&mut area, is_roomy.into());
-        if !self.questions.is_empty() {
+        if self.asking().is_some() {
             self.draw_question(frame, &mut area, now);
             rule(frame, &mut area);
         } else if let Some(picker) = &self.picker {
@@ -68,17 +78,19 @@ impl App {
             let typed = Line::from(vec![Span::styled("  Search  ", theme::BOLD), Span::raw(clean(query))]);
             let (cursor, hint) = (
                 typed.width().min(width.saturating_sub(1)),
-                if *found { "  ↑↓ older, newer · Esc close" } else { "  not found · Esc close" },
+                match (found, &self.pager) {
+                    (true, None) => "  ↑↓ older, newer · Ctrl-O opens it · Esc close",
+                    (true, Some(_)) => "  ↑↓ previous, next · Esc close",
+                    (false, _) => "  not found · Esc close",
+                },
             );
             let place = put(frame, &mut area, [typed + Span::styled(hint, theme::DIM)]);
             frame.set_cursor_position((cursor as u16, place.y));
             rule(frame, &mut area);
         } else if self.pager.is_some() {
-            put(
-                frame,
-                &mut area,
-                [Span::styled("  ↑↓ PgUp PgDn scroll · ←→ other entries · / search · Esc close", theme::DIM)],
-            );
+            let back = if self.questions.is_empty() { "close" } else { "back to the question" };
+            let hint = format!("  ↑↓ PgUp PgDn scroll · ←→ other entries · / search · Esc {back}");
+            put(frame, &mut area, [Span::styled(hint, theme::DIM)]);
             rule(frame, &mut area);
         } else {
             let suggestions =
@@ -96,6 +108,7 @@ impl App {
             &mut self.highlighter,
             self.search.as_ref().map_or("", |(query, _)| query),
         );
+        mark_flags(frame.buffer_mut());
         if self.setup.no_color {
             frame
                 .buffer_mut()
@@ -168,7 +181,7 @@ impl App {
             .queue
             .iter()
             .take(QUEUE_ROWS)
-            .map(|line| format!("queued: {}", first_line(line, width)))
+            .map(|(label, line)| format!("{label}: {}", first_line(line, width)))
             .collect();
         match self.queue.len().saturating_sub(QUEUE_ROWS) {
             _ if self.queue.is_empty() => {}

@@ -7,7 +7,7 @@ use super::markdown::{self, Settled};
 use super::row::{Margin, Row};
 use super::theme;
 use crate::output::last_lines;
-use crate::protocol::Level;
+use crate::protocol::{Action, Level};
 
 const USER_ROWS: usize = 16;
 
@@ -67,6 +67,18 @@ impl Entry {
             | Body::Help(text)
             | Body::Log(text)
             | Body::Diff(text) => has(text),
+        }
+    }
+
+    /// Whether `needle`, in lower case, is in what the pager would show.
+    pub fn folds(&self, needle: &str) -> bool {
+        let has = |text: &str| text.to_lowercase().contains(needle);
+        match &self.body {
+            Body::Call(card) => {
+                has(&card.output()) || matches!(&card.call.action, Action::Edit { diff, .. } if has(diff))
+            }
+            Body::Reasoning(text) => has(text),
+            _ => false,
         }
     }
 

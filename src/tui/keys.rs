@@ -80,15 +80,19 @@ impl App {
     }
 
     fn wheel(&mut self, rows: isize) {
-        match (self.questions.front_mut(), &mut self.picker) {
-            (Some(asking), _) if asking.overflows() => asking.scroll(rows),
-            (None, Some(picker)) => picker.step(rows.signum()),
-            _ => self.view().scroll(rows),
+        match self.asking() {
+            Some(asking) if asking.overflows() => asking.scroll(rows),
+            Some(_) => self.view().scroll(rows),
+            None => match &mut self.picker {
+                Some(picker) => picker.step(rows.signum()),
+                None => self.view().scroll(rows),
+            },
         }
     }
 
     fn paste(&mut self, text: &str, now: Instant) {
-        match (self.questions.front_mut(), &mut self.picker, &mut self.search) {
+        let is_asking = self.asking().is_some();
+        match (self.questions.front_mut().filter(|_| is_asking), &mut self.picker, &mut self.search) {
             _ if self.attached.is_some() => {
                 self.ops.send(Op::Keys(text.replace("\r\n", "\r").replace('\n', "\r").into_bytes()))
             }
@@ -99,7 +103,7 @@ impl App {
             (_, Some(picker), _) => picker.type_text(text),
             (.., Some((query, _))) => {
                 *query += &first_line(text, 200);
-                self.find(true, true);
+                self.find(self.pager.is_none(), true);
             }
             _ => self.composer.insert(text),
         }
@@ -113,16 +117,19 @@ impl App {
         match (key.modifiers, key.code) {
             (CONTROL, KeyCode::Char('z')) if cfg!(unix) => self.effects.push(Effect::Suspend),
             (CONTROL, KeyCode::Char('l')) => self.effects.push(Effect::Terminal(Request::Repaint)),
-            _ if !self.questions.is_empty() => self.question_key(key, now),
+            _ if self.asking().is_some() => self.question_key(key, now),
             _ if self.picker.is_some() => self.picker_key(key),
             _ if self.search.is_some() => self.search_key(key),
             (_, KeyCode::PageUp | KeyCode::PageDown) => {
                 let page = self.view().page();
                 self.view().scroll(if key.code == KeyCode::PageUp { -page } else { page });
             }
-            (CONTROL, KeyCode::Home) => self.view().go_to_start(),
+            (CONTROL, KeyCode::Home) => self.view().go_to(0),
             (CONTROL, KeyCode::End) => self.view().go_to_end(),
-            _ if self.pager.is_some() => self.pager_key(key),
+            _ if self.pager.is_some() => {
+                self.questions.iter_mut().for_each(|asking| asking.disarm(now));
+                self.pager_key(key);
+            }
             _ => self.main_key(key),
         }
     }
@@ -144,6 +151,10 @@ impl App {
                 // A background child's question belongs to no turn, so it is refused as well.
                 self.ops.send(Op::Interrupt);
                 self.answer(Answer::No { note: None }, now);
+            }
+            (CONTROL, KeyCode::Char('o')) => {
+                asking.disarm(now);
+                self.open_pager(None);
             }
             (_, KeyCode::PageUp | KeyCode::PageDown) if !asking.overflows() => {
                 self.transcript
@@ -179,41 +190,53 @@ impl App {
         }
     }
 
+    /// Opens the first of `candidates` that has more to show. By default those are the entries on the screen, upwards.
+    fn open_pager(&mut self, candidates: Option<Vec<usize>>) {
+        let candidates = candidates.unwrap_or_else(|| (0..=self.transcript.last_visible()).rev().collect());
+        if let Some(pager) = Pager::open(&self.transcript, candidates.into_iter(), &self.setup.secrets) {
+            self.pager = Some(Pager { hides_question: !self.questions.is_empty(), ..pager });
+        }
+    }
+
     fn search_key(&mut self, key: KeyEvent) {
+        // The transcript is searched from its newest end, and the pager from its top.
+        let onwards = self.pager.is_none();
         let Some((query, _)) = &mut self.search else { return };
         match (key.modifiers == CONTROL, key.code) {
             (_, KeyCode::Esc) | (true, KeyCode::Char('c')) => self.search = None,
-            (_, KeyCode::Enter | KeyCode::Up) | (true, KeyCode::Char('f' | 'p')) => self.find(true, false),
+            (true, KeyCode::Char('o')) if self.pager.is_none() => {
+                self.open_pager(Some(self.transcript.found_entry().into_iter().collect()));
+                self.find(self.pager.is_none(), self.pager.is_some());
+            }
+            (_, KeyCode::Enter) | (true, KeyCode::Char('f')) => self.find(onwards, false),
+            (_, KeyCode::Up) | (true, KeyCode::Char('p')) => self.find(true, false),
             (_, KeyCode::Down) | (true, KeyCode::Char('n')) => self.find(false, false),
             (_, KeyCode::Backspace) => {
                 query.pop();
-                self.find(true, true);
+                self.find(onwards, true);
             }
             (false, KeyCode::Char(c)) => {
                 query.push(c);
-                self.find(true, true);
+                self.find(onwards, true);
             }
             _ => {}
         }
     }
 
     fn pager_key(&mut self, key: KeyEvent) {
-        let Some(Pager { entry, view }) = &mut self.pager else { return };
-        let (transcript, secrets) = (&self.transcript, &self.setup.secrets);
+        let Some(Pager { entry, view, .. }) = &mut self.pager else { return };
+        let entry = *entry;
         match (key.modifiers == CONTROL, key.code) {
             (_, KeyCode::Esc | KeyCode::Char('q')) | (true, KeyCode::Char('c' | 'o')) => self.pager = None,
             (_, KeyCode::Char('/')) | (true, KeyCode::Char('f')) => self.search = Some((String::new(), true)),
             (_, KeyCode::Up | KeyCode::Char('k')) => view.scroll(-1),
             (_, KeyCode::Down | KeyCode::Char('j')) => view.scroll(1),
             (_, KeyCode::Char(' ')) => view.scroll(view.page()),
-            (_, KeyCode::Home | KeyCode::Char('g')) => view.go_to_start(),
+            (_, KeyCode::Home | KeyCode::Char('g')) => view.go_to(0),
             (_, KeyCode::End | KeyCode::Char('G')) => view.go_to_end(),
-            (_, KeyCode::Left) => {
-                self.pager = Pager::open(transcript, (0..*entry).rev(), secrets).or(self.pager.take())
-            }
+            (_, KeyCode::Left) => self.open_pager(Some((0..entry).rev().collect())),
             (_, KeyCode::Right) => {
-                self.pager = Pager::open(transcript, *entry + 1..transcript.entries.len(), secrets)
-                    .or(self.pager.take())
+                self.open_pager(Some((entry + 1..self.transcript.entries.len()).collect()))
             }
             _ => {}
         }
@@ -248,10 +271,7 @@ impl App {
                 self.search = Some((String::new(), true))
             }
             (CONTROL, KeyCode::Char('g')) => self.effects.push(Effect::Edit(self.composer.text())),
-            (CONTROL, KeyCode::Char('o')) => {
-                let last = self.transcript.last_visible();
-                self.pager = Pager::open(&self.transcript, (0..=last).rev(), &self.setup.secrets);
-            }
+            (CONTROL, KeyCode::Char('o')) => self.open_pager(None),
             (CONTROL, KeyCode::Char('r')) => {
                 let mut seen = std::collections::HashSet::new();
                 let drafts = self.recall.entries().iter().rev().filter(|text| seen.insert(*text));

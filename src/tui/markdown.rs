@@ -1,6 +1,6 @@
 //! Markdown as rows. While it streams, only its last block is laid out again.
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
@@ -76,6 +76,7 @@ struct Writer {
     link: Option<String>,
     /// The open code block's ID, language and text.
     code: Option<((u64, usize), String, String)>,
+    alignments: Vec<Alignment>,
     table: Vec<Vec<Cell>>,
 }
 
@@ -141,6 +142,7 @@ impl Writer {
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.link = Some(dest_url.into_string())
             }
+            Tag::Table(alignments) => self.alignments = alignments,
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             _ => {}
         }
@@ -217,12 +219,19 @@ impl Writer {
                 .map(|(cell, width)| Margin::default().prose(cell, *width))
                 .collect();
             for line in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
-                let cell = |(rows, width): (&Vec<Row>, &usize)| {
+                let cell = |((rows, width), alignment): ((&Vec<Row>, &usize), &Alignment)| {
                     let line = rows.get(line).map(|row| row.line.clone()).unwrap_or_default();
-                    let padding = Span::raw(" ".repeat((width + 2).saturating_sub(line.width())));
-                    line.spans.into_iter().chain([padding])
+                    let spare = width.saturating_sub(line.width());
+                    let before = match alignment {
+                        Alignment::Right => spare,
+                        Alignment::Center => spare / 2,
+                        Alignment::Left | Alignment::None => 0,
+                    };
+                    let padding = |count| [Span::raw(" ".repeat(count))].into_iter();
+                    padding(before).chain(line.spans).chain(padding(spare - before + 2))
                 };
-                self.rows.push(self.margin.row(wrapped.iter().zip(&widths).flat_map(cell)));
+                self.rows
+                    .push(self.margin.row(wrapped.iter().zip(&widths).zip(&self.alignments).flat_map(cell)));
             }
             if index == 0 {
                 self.rows.push(

@@ -14,6 +14,7 @@ pub struct Pager {
     /// Which entry of the conversation this is.
     pub entry: usize,
     pub view: Transcript,
+    pub hides_question: bool,
 }
 
 impl Pager {
@@ -24,13 +25,14 @@ impl Pager {
         secrets: &Secrets,
     ) -> Option<Self> {
         candidates.find_map(|entry| {
-            let mut view = Transcript::default();
+            let (mut view, mut is_growing) = (transcript.blank(), false);
             match transcript.entries.get(entry)?.body() {
                 Body::User(text) if text.len() > 300 || text.lines().count() > 8 => {
                     add(&mut view, text, Body::Log)
                 }
                 Body::Reasoning(text) => view.push(Body::Answer(text.clone())),
                 Body::Call(card) => {
+                    is_growing = card.end.is_none();
                     let (who, what) = card.call.action.heading();
                     add(&mut view, &format!("{who}: {what}\n\n"), Body::Log);
                     if let Action::Edit { diff, .. } = &card.call.action {
@@ -49,9 +51,18 @@ impl Pager {
                 }
                 _ => return None,
             }
-            view.go_to_start();
-            Some(Self { entry, view })
+            if !is_growing {
+                view.go_to(0);
+            }
+            Some(Self { entry, view, hides_question: false })
         })
+    }
+
+    /// Shows the entry as it now is, from the same place.
+    pub fn refresh(&mut self, transcript: &Transcript, secrets: &Secrets) {
+        if let Some(fresh) = Self::open(transcript, [self.entry].into_iter(), secrets) {
+            self.view.entries = fresh.view.entries;
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use super::theme;
 use crate::protocol::{Menu, MenuItem, Topic};
 
 const MOST_ITEMS: usize = 12;
+const NARROWEST_COLUMN: usize = 14;
 const LOG_ROWS: usize = 10;
 
 pub struct Picker {
@@ -132,7 +133,13 @@ impl Picker {
         };
         rows.extend(wrapped(explanation, theme::DIM).into_iter().take(height.saturating_sub(4)));
 
-        let natural = self.menu.column_widths();
+        let mut natural = self.menu.column_widths();
+        // A few columns that can be read are better than all of them cut to nothing.
+        while natural.len() > 1
+            && natural.iter().map(|natural| 2 + natural.min(&NARROWEST_COLUMN)).sum::<usize>() + 2 > width
+        {
+            natural.pop();
+        }
         let widths = fit_columns(natural.clone(), width.saturating_sub(2 + 2 * natural.len()));
         let mut below = self
             .menu
@@ -148,7 +155,11 @@ impl Picker {
             )),
             Some(item)
                 if item.columns.len() > 1
-                    && item.columns.iter().zip(&widths).any(|(cell, width)| cell.width() > *width) =>
+                    && item
+                        .columns
+                        .iter()
+                        .enumerate()
+                        .any(|(index, cell)| cell.width() > widths.get(index).copied().unwrap_or(0)) =>
             {
                 below.extend(wrapped(&item.columns.join("  "), theme::DIM));
             }

@@ -34,10 +34,12 @@ pub struct Asking {
     armed_at: Instant,
     /// A letter that waits to see whether it is alone.
     pressed: Option<(char, Instant)>,
+    note_opened: Option<Instant>,
     /// The command being edited, or the note being written.
     pub writing: Option<(Choice, Composer)>,
     scroll: usize,
-    overflows: bool,
+    /// How many rows of the subject are shown, if that is not all.
+    page: Option<usize>,
     /// The subject's rows, and the width that they were made for.
     subject: (Vec<Row>, usize),
 }
@@ -51,7 +53,7 @@ pub enum Reaction {
 
 impl Asking {
     pub fn new(question: Question, now: Instant) -> Self {
-        let always = (!question.rules.is_empty()).then_some(('a', Choice::Always));
+        let always = question.always.is_some().then_some(('a', Choice::Always));
         let edit = matches!(question.call.action, Action::Command { .. }).then_some(('e', Choice::Edit));
         let choices = [Some(('y', Choice::Once)), always, edit, Some(('n', Choice::No))]
             .into_iter()
@@ -64,16 +66,17 @@ impl Asking {
             moved: false,
             armed_at: now + ARMING,
             pressed: None,
+            note_opened: None,
             writing: None,
             scroll: 0,
-            overflows: false,
+            page: None,
             subject: (Vec::new(), 0),
         }
     }
 
     /// Call when it comes into view, and whenever the user types something else.
     pub fn disarm(&mut self, now: Instant) {
-        (self.armed_at, self.moved) = (now + ARMING, false);
+        (self.armed_at, self.moved, self.pressed) = (now + ARMING, false, None);
     }
 
     pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
@@ -87,16 +90,23 @@ impl Asking {
 
     /// Whether there is more of it than is shown.
     pub fn overflows(&self) -> bool {
-        self.overflows
+        self.page.is_some()
     }
 
+    /// Never by more than a page, so that no row goes by unseen.
     pub fn scroll(&mut self, rows: isize) {
-        self.scroll = self.scroll.saturating_add_signed(rows);
+        let page = self.page.unwrap_or(0) as isize;
+        self.scroll = self.scroll.saturating_add_signed(rows.clamp(-page, page));
     }
 
     pub fn key(&mut self, key: KeyEvent, now: Instant, has_draft: bool) -> Reaction {
         let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
         if let Some((choice, composer)) = &mut self.writing {
+            // The `n` that opened the note was the start of "no, …".
+            if self.note_opened.take().is_some_and(|at| now < at + LONE_KEY) && key.code == KeyCode::Char('o')
+            {
+                composer.insert("n");
+            }
             match (key.code, *choice) {
                 (KeyCode::Enter, Choice::No) if key.modifiers.is_empty() => {
                     return Reaction::Answer(Answer::No {
@@ -122,7 +132,7 @@ impl Asking {
             .filter(|_| is_plain && is_armed && !has_draft && pressed.is_none());
         match (key.code, shortcut) {
             (KeyCode::PageUp | KeyCode::PageDown, _) => {
-                self.scroll(if key.code == KeyCode::PageUp { -5 } else { 5 })
+                self.scroll(if key.code == KeyCode::PageUp { isize::MIN } else { isize::MAX })
             }
             (KeyCode::Up | KeyCode::Down, _) if is_armed => {
                 self.selected = self
@@ -139,6 +149,7 @@ impl Asking {
                 self.selected = index;
                 // Starting a note is harmless, so it need not wait.
                 if letter == 'n' {
+                    self.note_opened = Some(now);
                     return self.choose();
                 }
                 self.pressed = Some((letter, now));
@@ -168,6 +179,9 @@ impl Asking {
                 (format!("Run this in {shell}?"), format!("  in {}", revealed(folder)))
             }
             Action::Read { .. } => ("Read this file?".into(), String::new()),
+            Action::Edit { path, diff } if diff.starts_with("@@ -1,0 ") => {
+                (format!("Create {}?", revealed(path)), String::new())
+            }
             Action::Edit { path, .. } => (format!("Change {}?", revealed(path)), String::new()),
             Action::Tool { name, .. } => (format!("Allow {name}?"), String::new()),
         };
@@ -202,7 +216,7 @@ impl Asking {
         let (total, room) =
             (self.subject.0.len() + trailing.len(), height.saturating_sub(rows.len() + footer.len()).max(1));
         let visible = if total > room { (room - 1).max(1) } else { total };
-        (self.scroll, self.overflows) = (self.scroll.min(total - visible), total > visible);
+        (self.scroll, self.page) = (self.scroll.min(total - visible), (total > visible).then_some(visible));
         rows.extend(self.subject.0.iter().chain(&trailing).skip(self.scroll).take(visible).cloned());
         if total > visible {
             let position = format!(
@@ -226,45 +240,36 @@ impl Asking {
             Some(_) => return vec![Span::styled("  Enter refuses · Esc goes back", theme::DIM).into()],
             None => {}
         }
-        let choice = |(index, (letter, choice)): (usize, &(char, Choice))| {
-            let label = match choice {
-                _ if !is_roomy && index != self.selected => String::new(),
-                Choice::Once => "Yes, once".into(),
-                Choice::Always => {
-                    format!("Always allow `{}` in this project", revealed(&self.question.rules.join("`, `")))
-                }
-                Choice::Edit => "Edit, then run".into(),
-                Choice::No => "No, with a note".into(),
-            };
-            let style = if !is_armed {
-                theme::DIM
-            } else if index == self.selected {
-                theme::SELECTED
+        let selected = Some(self.selected).filter(|_| self.moved || !has_draft);
+        let label = |index: usize| match self.choices[index].1 {
+            Choice::Once => "Yes, once",
+            Choice::Always => self.question.always.as_deref().unwrap_or_default(),
+            Choice::Edit => "Edit, then run",
+            Choice::No => "No, with a note",
+        };
+        let choice = |(index, (letter, _)): (usize, &(char, Choice))| {
+            let (marker, style) =
+                if Some(index) == selected { ('›', theme::SELECTED) } else { (' ', theme::PLAIN) };
+            let text = if is_roomy {
+                format!("{marker} {letter}  {}", label(index))
             } else {
-                theme::PLAIN
+                format!("{marker}{letter}")
             };
-            Span::styled(
-                shorten(
-                    &format!("{} {letter}  {label}", if index == self.selected { '›' } else { ' ' }),
-                    width,
-                ),
-                style,
-            )
+            Span::styled(shorten(&text, width), if is_armed { style } else { theme::DIM })
         };
         let choices = self.choices.iter().enumerate().map(choice);
         if !is_roomy {
-            return vec![choices.collect::<Vec<_>>().into()];
+            let meaning = selected.map(|index| Span::raw(shorten(&format!("  {}", label(index)), width)));
+            return vec![choices.chain(meaning).collect::<Vec<_>>().into()];
         }
-        let hint = if has_draft {
-            "  You have a draft, so answer with ↑↓ then Enter · Esc stops the turn"
-        } else {
-            "  A letter, or ↑↓ and Enter · Esc stops the turn"
+        let hint = match selected {
+            None => Span::styled(
+                "  You have a draft, so answer with ↑↓ then Enter · Esc stops the turn",
+                theme::NOTABLE,
+            ),
+            Some(_) if has_draft => Span::styled("  ↑↓ and Enter · Esc stops the turn", theme::DIM),
+            Some(_) => Span::styled("  A letter, or ↑↓ and Enter · Esc stops the turn", theme::DIM),
         };
-        [Span::raw("")]
-            .into_iter()
-            .chain(choices)
-            .chain([Span::styled(hint, theme::DIM)])
-            .map(Row::from)
-            .collect()
+        [Span::raw("")].into_iter().chain(choices).chain([hint]).map(Row::from).collect()
     }
 }

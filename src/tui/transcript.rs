@@ -26,6 +26,15 @@ pub struct Transcript {
 }
 
 impl Transcript {
+    /// An empty one of the same size.
+    pub fn blank(&self) -> Self {
+        Self { area: self.area, ..Self::default() }
+    }
+
+    pub fn found_entry(&self) -> Option<usize> {
+        self.found.map(|place| place.entry)
+    }
+
     pub fn push(&mut self, body: Body) {
         self.made += 1;
         self.entries.push(Entry::new(self.made, body));
@@ -80,8 +89,8 @@ impl Transcript {
         self.show_from(top);
     }
 
-    pub fn go_to_start(&mut self) {
-        self.top = Some(Place::default());
+    pub fn go_to(&mut self, entry: usize) {
+        self.top = Some(Place { entry, row: 0 });
     }
 
     pub fn go_to_end(&mut self) {
@@ -94,7 +103,7 @@ impl Transcript {
             .map_or(self.entries.len(), |top| self.down(top, self.area.height.saturating_sub(1).into()).entry)
     }
 
-    /// Shows the next match in the given direction, going round at the end. With `afresh`, starts from the end.
+    /// Shows the next match in the given direction, going round at the end. With `afresh`, starts from the far end.
     pub fn find(&mut self, query: &str, upwards: bool, afresh: bool) -> bool {
         let (needle, width, count) =
             (query.to_lowercase(), usize::from(self.area.width).max(1), self.entries.len());
@@ -111,10 +120,12 @@ impl Transcript {
             }
             let is_ahead = |row: usize| step > 0 || if upwards { row < from.row } else { row > from.row };
             let rows = self.entries[entry].rows(width).iter().enumerate();
-            let mut hits = rows.filter(|(row, shown)| {
-                is_ahead(*row) && shown.line.to_string().to_lowercase().contains(&needle)
-            });
-            if let Some((row, _)) = if upwards { hits.next_back() } else { hits.next() } {
+            let matching = rows.filter(|(_, shown)| shown.line.to_string().to_lowercase().contains(&needle));
+            let mut hits: Vec<_> = matching.map(|(row, _)| row).collect();
+            // The first row stands for a match that is folded away.
+            hits.extend((hits.is_empty() && self.entries[entry].folds(&needle)).then_some(0));
+            let mut hits = hits.into_iter().filter(|row| is_ahead(*row));
+            if let Some(row) = if upwards { hits.next_back() } else { hits.next() } {
                 let top = self.up(Place { entry, row }, usize::from(self.area.height) / 2);
                 self.show_from(top);
                 self.found = Some(Place { entry, row });
@@ -153,6 +164,9 @@ impl Transcript {
             buffer.set_line(area.x, y, &row.line, area.width);
             if !needle.is_empty() {
                 let text = row.line.to_string().to_lowercase();
+                if found == Some(place) && !text.contains(&needle) {
+                    buffer.set_style(Rect { y, height: 1, ..area }, theme::FOUND);
+                }
                 for (at, _) in text.match_indices(&needle) {
                     let hit = Rect::new(
                         area.x.saturating_add(text[..at].width() as u16),

@@ -210,3 +210,15 @@ fn the_line_interface_asks_too() {
     has!(model.results()[0], "They said: not that");
     assert_eq!(sandbox.sh("ls"), "two\n");
 }
+
+#[test]
+#[cfg(unix)]
+fn always_for_an_edit_lasts_for_the_run_and_covers_only_plain_edits() {
+    use crate::files::write;
+    let model = Model::start([write("one", "x"), write("two", "x"), write(".git/config", "x")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut tui = sandbox.tui();
+    has!(tui.keys("go\r").wait_for_question(), "Create one?", "Allow edits in the workspace");
+    has!(tui.keys("a").wait_for("Create .git/config?"); ! "Allow edits");
+    assert!(sandbox.exists("two") && !sandbox.exists("../home/.config"));
+}

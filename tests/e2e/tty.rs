@@ -93,3 +93,15 @@ fn a_hundred_runs_leave_no_descriptor_thread_or_child() {
         "{before:?} {after:?}"
     );
 }
+
+#[test]
+fn the_last_screen_of_a_quick_command_stays() {
+    for flags in [&[][..], &["--plain"]] {
+        let sandbox = Sandbox::new();
+        let mut terminal = sandbox.in_terminal(PERI, flags);
+        terminal.wait_for("/help");
+        terminal.keys("/tty echo imp''ortant; exit 3\r").wait_until("its result", |seen| {
+            seen.text().contains("important") && seen.text().contains("· exit 3 ·")
+        });
+    }
+}

@@ -86,7 +86,7 @@ fn a_message_can_steer_the_turn_and_a_queued_one_can_be_taken_back() {
     tui.keys("start\r").wait_for("until");
     tui.keys("later\r").wait_for("queued: later");
     tui.keys("\x1b[1;3A").wait_for("› later");
-    tui.keys(", no, now\x13").wait_for("queued: later, no, now");
+    tui.keys(", no, now\x13").wait_for("after this call: later, no, now");
     sandbox.write("go", "");
     tui.wait_for("Done.");
     assert_eq!(model.request(1).said_by("user"), ["start", "later, no, now"]);

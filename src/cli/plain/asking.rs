@@ -47,8 +47,8 @@ impl Asking {
     }
 
     fn prompt(&self, printer: &mut Printer) {
-        let rules = revealed(&self.question.rules.join("`, `"));
-        let always = if rules.is_empty() { String::new() } else { format!("a = always allow `{rules}`, ") };
+        let always =
+            self.question.always.as_ref().map(|always| format!("a = {always}, ")).unwrap_or_default();
         printer.end_line();
         printer.write(&format!(
             "y = yes, {always}{}n [NOTE] = no: ",
@@ -63,7 +63,7 @@ impl Asking {
         let answer = match (word.to_lowercase().as_str(), rest) {
             _ if std::mem::take(&mut self.editing) && !word.is_empty() => Answer::Edited(line.to_owned()),
             ("y" | "yes", "") if is_armed => Answer::Once,
-            ("a" | "always", "") if is_armed && !self.question.rules.is_empty() => Answer::Always,
+            ("a" | "always", "") if is_armed && self.question.always.is_some() => Answer::Always,
             ("n" | "no", note) if is_armed => {
                 Answer::No { note: Some(note.to_owned()).filter(|note| !note.is_empty()) }
             }

@@ -26,6 +26,8 @@ struct Plain {
     queued: usize,
     questions: VecDeque<Asking>,
     attached: Option<Attached>,
+    /// What has happened behind an attached terminal, whose screen would take it away.
+    held: Vec<Event>,
     failed: bool,
 }
 
@@ -43,6 +45,7 @@ pub async fn run(
         queued: 0,
         questions: VecDeque::new(),
         attached: None,
+        held: Vec::new(),
         failed: false,
     };
     let (mut lines, mut greeted) = (Lines::from_stdin(), !is_terminal);
@@ -130,6 +133,9 @@ impl Plain {
 
     fn event(&mut self, event: Event) -> io::Result<()> {
         match event {
+            event if self.attached.is_some() && !matches!(event, Event::Screen { .. } | Event::Detached) => {
+                self.held.push(event)
+            }
             Event::Busy => self.busy = true,
             Event::Idle { outcome } => {
                 (self.busy, self.failed) = (false, self.failed || outcome == Outcome::Failed);
@@ -141,7 +147,7 @@ impl Plain {
             Event::Menu(menu) | Event::MenuUpdate(menu) if menu.loading => {}
             Event::MenuUpdate(menu) if menu.topic.is_live() => {}
             Event::Menu(menu) | Event::MenuUpdate(menu) => self.printer.line(&menu.to_text()),
-            Event::Queue { lines } => {
+            Event::Queue { lines, .. } => {
                 lines
                     .iter()
                     .skip(std::mem::replace(&mut self.queued, lines.len()))
@@ -179,6 +185,7 @@ impl Plain {
                 self.printer.text += "\x1b[?1l\x1b[0m\x1b[?25h\x1b[?1049l";
                 self.attached = None;
                 self.prompt();
+                std::mem::take(&mut self.held).into_iter().try_for_each(|event| self.event(event))?;
             }
             event => {
                 self.printer.progress(&event);

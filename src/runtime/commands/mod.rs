@@ -18,7 +18,7 @@ pub use task::{end_job, jobs_menu};
 use super::{State, replay, turn_outcome};
 use crate::agent::Agent;
 use crate::protocol::{Completion, Copyable, Event, Level, Menu, MenuItem, Outcome, Topic};
-use crate::settings::nearest;
+use crate::settings::misspelt;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Name {
@@ -102,10 +102,12 @@ fn parse(line: &str) -> Result<(&'static Command, &str), String> {
             Err(format!("/{name} takes no arguments"))
         }
         Some(command) => Ok((command, arguments)),
-        None => Err(format!(
-            "unknown command /{name}; did you mean /{}? /help lists them.",
-            nearest(name, COMMANDS.iter().map(|command| command.name))
-        )),
+        None => Err(match misspelt(name, COMMANDS.iter().map(|command| command.name)) {
+            Some(meant) => format!("unknown command /{name}; did you mean /{meant}? /help lists them."),
+            None => format!(
+                "unknown command /{name}. /help lists them; to send this as a message, put a space before it."
+            ),
+        }),
     }
 }
 
@@ -230,6 +232,7 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
         Name::Shell => shell::choices(state),
         Name::Model => model::choices(state, line),
         Name::Task => task::choices(state),
+        Name::Set if line.contains("approve ") => plain(&["approve ask", "approve edits", "approve all"]),
         Name::Set => {
             crate::settings::KEYS.iter().map(|key| (key.name.to_owned(), key.help.replace('`', ""))).collect()
         }

@@ -105,7 +105,8 @@ async fn list_models(state: &State, provider: &Provider, url: Option<&str>) {
         )
     };
     if provider.is_compat() && url.is_none() {
-        menu.hint = "Give the server's URL, as in /model compat http://localhost:8080/v1".into();
+        menu.hint =
+            "Type the server's URL, such as http://localhost:8080/v1, here or after /model compat.".into();
         return state.events().send(Event::Menu(menu));
     }
     state.events().send(Event::Menu(Menu { loading: true, ..menu.clone() }));

@@ -229,3 +229,49 @@ fn random_keys_pastes_events_and_resizes_never_panic() {
         }
     }
 }
+
+#[test]
+fn paging_a_question_skips_no_row() {
+    for height in 5..12 {
+        let mut rig = Rig::new(20, height);
+        let mut seen = rig.events([question(command(1, &numbered(0..12)))]).screen();
+        (0..20).for_each(|_| seen += &rig.key(KeyCode::PageDown).screen());
+        (0..12).for_each(|number| assert!(seen.contains(&format!("line {number}.")), "{seen}"));
+    }
+}
+
+#[test]
+fn a_note_that_starts_with_no_is_whole() {
+    let mut rig = Rig::new(80, 20);
+    let sent = rig.events([question(command(1, "x"))]).after(500).text("no, do not\n").sent();
+    assert_eq!(sent, [Op::Answer { question: 1, answer: Answer::No { note: Some("no, do not".into()) } }]);
+}
+
+#[test]
+fn the_pager_follows_a_running_command_and_opens_over_a_question() {
+    let output = |lines| Event::CallOutput { id: 1, text: numbered(lines), partial: String::new() };
+    let mut rig = Rig::new(80, 20);
+    rig.events([Event::CallStart(command(1, "x")), output(0..50)]).control('o');
+    assert!(rig.events([output(50..90)]).screen().contains("line 89."));
+    rig.key(KeyCode::Esc).events([ended(1, 0, &numbered(0..90)), question(command(2, "y"))]).after(500);
+    assert!(rig.control('o').text("y").after(900).screen().contains("line 1."));
+    assert!(rig.key(KeyCode::Esc).key(KeyCode::Enter).screen().contains("Run this"));
+    assert_eq!(rig.sent(), []);
+}
+
+#[test]
+fn search_reaches_folded_output_and_goes_forwards_in_the_pager() {
+    let mut rig = Rig::new(80, 20);
+    rig.events([Event::CallStart(command(1, "x")), ended(1, 0, &numbered(0..600)), said("Later.")]);
+    assert!(!rig.control('f').text("line 45").screen().contains("not found"));
+    assert!(rig.control('o').screen().contains("line 45."));
+    assert!(rig.key(KeyCode::Enter).screen().contains("line 450."));
+}
+
+#[test]
+fn help_opens_at_its_top_and_the_users_own_command_shows_more() {
+    let mut rig = Rig::new(80, 24);
+    let own = Call { by_user: true, ..command(1, "x") };
+    assert!(rig.events([Event::CallStart(own), ended(1, 0, &numbered(0..15))]).screen().contains("line 0."));
+    assert!(rig.events([Event::Help { text: numbered(100..130) }]).screen().starts_with("  line 100."));
+}

@@ -115,6 +115,7 @@ fn command(id: CallId, text: &str) -> Call {
     Call {
         id,
         agent: None,
+        by_user: false,
         action: Action::Command {
             command: text.into(),
             shell: "Bash".into(),
@@ -141,7 +142,7 @@ fn question(call: Call) -> Event {
         id: call.id,
         call,
         reasons: vec!["`cargo test`: it is not known to only read".into()],
-        rules: vec!["cargo test".into()],
+        always: Some("Always allow `cargo test` in this project".into()),
     })
 }
 

@@ -29,6 +29,7 @@ fn transcript() {
         Rig::new(60, 34).events([Event::User { text: "Fix it".into() }, reasoning, said(MARKDOWN)]).screen()
     );
     let edit = Call {
+        by_user: false,
         id: 3,
         agent: Some("tidy up".into()),
         action: Action::Edit { path: "a.rs".into(), diff: "@@ -1,2 +1,2 @@\n same\n-old\n+new\n".into() },
@@ -64,7 +65,7 @@ fn working() {
     ]);
     rig.events([
         Event::CallOutput { id: 1, text: "built a\n".into(), partial: "50%".into() },
-        Event::Queue { lines: vec!["/shell use zsh".into(), "then\nthis".into()] },
+        Event::Queue { lines: vec!["then\nthis".into(), "/shell use zsh".into()], steering: 1 },
     ]);
     assert_snapshot!("running_with_a_queue", rig.after(3000).text("!ls").screen());
     assert_snapshot!("smallest", rig.resize(20, 5).screen());

@@ -126,12 +126,12 @@ impl Terminal {
         self.wait_until(&format!("the end of {text}"), |seen| !seen.text().contains(text))
     }
 
-    /// Waits until a question takes answers, which its first choice shows by being bold.
+    /// Waits until a question takes answers, which its first choice shows by no longer being dim.
     #[track_caller]
     pub fn wait_for_question(&self) -> String {
         self.wait_until("a question", |seen| {
             let row = seen.text().lines().position(|line| line.contains("Yes, once"));
-            row.and_then(|row| seen.emulator.screen().cell(row as u16, 2)).is_some_and(vt100::Cell::bold)
+            row.and_then(|row| seen.emulator.screen().cell(row as u16, 2)).is_some_and(|cell| !cell.dim())
         })
     }
 
