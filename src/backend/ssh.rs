@@ -248,10 +248,12 @@ impl Link {
             }
         }
         let destination = self.destination.clone();
-        if child.wait().await?.code() == Some(3) {
+        let status = child.wait().await?;
+        if status.code() == Some(3) {
             return Err(SshError::NoFolder { destination, folder: folder.to_owned() });
         }
         let message = files::decode(&complaints.await.map_err(io::Error::other)??).trim().to_owned();
+        let message = if message.is_empty() { format!("ssh ended with {status}") } else { message };
         Err(SshError::Connect { destination, message })
     }
 }

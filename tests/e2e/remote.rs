@@ -148,3 +148,19 @@ fn the_model_can_read_a_log_and_run_more_jobs_than_one_connection_holds() {
         "{results:?}"
     );
 }
+
+#[test]
+#[ignore = "needs sshd"]
+fn ssh_can_prompt_before_the_tui_starts_and_ctrl_c_gives_up() {
+    let sandbox = remote(Sandbox::new(), "bash");
+    sandbox.write("../known_hosts", "");
+    let prompted = || {
+        let terminal = sandbox.in_terminal(PERI, &sandbox.flags);
+        terminal.wait_for("continue connecting");
+        terminal
+    };
+    prompted().keys("\x03").wait_for("SIGINT");
+    let mut tui = prompted();
+    tui.keys("yes\r").wait_for("Ask anything");
+    tui.keys("!echo the''re\r").wait_for("│ there");
+}
