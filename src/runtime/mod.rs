@@ -134,6 +134,9 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, input: Input, cancel: &C
         Input::Shell(command) => {
             let note = state.tools.run_for_user(&command, cancel).await;
             agent.conversation.push(note);
+            if command.split_whitespace().next() == Some("cd") && !command.contains([';', '&', '|', '\n']) {
+                state.say(Level::Info, "Every command starts in the workspace, so cd does not last. peri -C DIR works in another.");
+            }
             return if cancel.is_cancelled() { Outcome::Interrupted } else { Outcome::Done };
         }
         Input::Message(text) => {

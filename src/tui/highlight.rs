@@ -11,7 +11,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack};
 
 use super::app::{News, Wake};
 use super::row::Row;
-use super::theme;
+use super::{powershell, theme};
 
 /// A grammar can take seconds over minified code.
 const LONGEST_LINE: usize = 1000;
@@ -131,6 +131,10 @@ fn start(wake: Wake) -> mpsc::Sender<Lines> {
         // Only code that is still streaming needs its state again.
         let mut recent: Vec<(Id, ParseState, ScopeStack)> = Vec::new();
         for Lines { id, language, first, text } in requests {
+            if powershell::NAMES.contains(&language.to_lowercase().as_str()) {
+                let _ = wake.send(News::Coloured(Coloured { id, first, lines: powershell::colour(&text) }));
+                continue;
+            }
             let Some(syntax) = syntaxes.find_syntax_by_token(&language) else { continue };
             let known = recent
                 .iter()

@@ -14,6 +14,7 @@ mod keys;
 mod markdown;
 mod pager;
 mod picker;
+mod powershell;
 mod question;
 mod recall;
 mod row;

@@ -224,3 +224,8 @@ fn a_command_inherits_no_descriptor_and_no_blocked_or_ignored_signal() {
         assert_eq!(mask & 0x7fff_ffff, 0, "{}", results[1]);
     }
 }
+
+#[test]
+fn the_user_is_told_that_cd_does_not_last() {
+    assert_eq!(Sandbox::new().plain("!cd ..\n!cd .. && pwd").matches("cd does not last").count(), 1);
+}

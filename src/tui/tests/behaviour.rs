@@ -275,3 +275,16 @@ fn help_opens_at_its_top_and_the_users_own_command_shows_more() {
     assert!(rig.events([Event::CallStart(own), ended(1, 0, &numbered(0..15))]).screen().contains("line 0."));
     assert!(rig.events([Event::Help { text: numbered(100..130) }]).screen().starts_with("  line 100."));
 }
+
+#[test]
+fn powershell_is_coloured_too() {
+    let mut rig = Rig::new(60, 20);
+    let screen =
+        rig.events([said("```PowerShell\n# é\nif ($x) { gci 'C:\\' -Force }\n```")]).woken().screen();
+    let (y, line) = screen.lines().enumerate().find(|(_, line)| line.contains("gci")).unwrap();
+    let colour = |word| rig.terminal.backend().buffer()[(line.find(word).unwrap() as u16, y as u16)].fg;
+    assert_eq!(
+        ["if", "$x", "gci", "C:", "-Force"].map(colour),
+        [Color::Magenta, Color::Cyan, Color::Cyan, Color::Green, Color::Reset]
+    );
+}

@@ -1,0 +1,43 @@
+//! Colours PowerShell, whose usual grammar needs a regex engine that we do not have, from the parser that approvals use.
+
+use ratatui::style::Style;
+use tree_sitter::Node;
+
+use super::highlight::Stretches;
+use super::theme;
+use crate::shell::parse_powershell;
+
+pub const NAMES: [&str; 3] = ["ps1", "powershell", "pwsh"];
+
+/// One entry for each line.
+pub fn colour(text: &str) -> Vec<Stretches> {
+    let mut styles = vec![theme::PLAIN; text.len()];
+    if let Some(tree) = parse_powershell(text) {
+        let mut unvisited = vec![tree.root_node()];
+        while let Some(node) = unvisited.pop() {
+            style_of(node).into_iter().for_each(|style| styles[node.byte_range()].fill(style));
+            unvisited.extend(node.children(&mut node.walk()));
+        }
+    }
+    let mut rest = &styles[..];
+    let line = |line: &str| {
+        let mut end = 0;
+        let runs = rest.split_off(..line.len()).unwrap_or_default().chunk_by(PartialEq::eq);
+        let stretch = |run: &[Style]| {
+            end += run.len();
+            (end, run[0])
+        };
+        runs.map(stretch).collect()
+    };
+    text.split_inclusive('\n').map(line).collect()
+}
+
+fn style_of(node: Node) -> Option<Style> {
+    match node.kind() {
+        "comment" => Some(theme::DIM),
+        "string_literal" => Some(theme::GOOD),
+        "command_name" | "function_name" | "variable" | "integer_literal" => Some(theme::ACCENT),
+        keyword if !node.is_named() && keyword.chars().all(char::is_alphabetic) => Some(theme::NOTABLE),
+        _ => None,
+    }
+}
