@@ -51,7 +51,7 @@ fn a_background_child_is_a_job_with_a_snapshot_of_the_shell() {
     let sandbox = Sandbox::trusting(&model).flags(&["--shell", "sh", "--set", "max-child-agents=1"]);
     let mut script = sandbox.script();
     has!(script.send("go").until("Started."), "the limit (max-child-agents)");
-    has!(script.send("/shell use bash").send("/task list").until("child agent: look"), "running");
+    has!(script.send("/shell use bash").send("/task list").until("· child agent: look"), "running");
     sandbox.write("go", "");
     script.until("Woken.");
     assert_eq!(sandbox.read("shell"), "sh\n");

@@ -74,7 +74,7 @@ fn a_hundred_runs_leave_no_descriptor_thread_or_child() {
     // Threads of tokio's blocking pool come and go, so only growth counts for them.
     let census = || {
         run(
-            "ls -l /proc/$PPID/fd | grep -vc 'pipe:'; cat /proc/$PPID/task/*/children | wc -w; ls /proc/$PPID/task | wc -l",
+            "exec 2>/dev/null; ls -l /proc/$PPID/fd | grep -vc 'pipe:'; cat /proc/$PPID/task/*/children | wc -w; ls /proc/$PPID/task | wc -l",
         )
     };
     let runs = (0..100).map(|n| {
