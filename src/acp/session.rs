@@ -116,6 +116,12 @@ impl Session {
 
     fn order(&mut self, order: Order) {
         match order {
+            Order::Prompt(text, reply)
+                if self.running.is_some() && text.starts_with('/') && runtime::acts_at_once(&text) =>
+            {
+                self.ops.send(Op::Submit(text));
+                reply.send(Ok(acp::PromptResponse::new(StopReason::EndTurn)));
+            }
             Order::Prompt(text, reply) => {
                 self.waiting.push_back((text, reply));
                 self.start_prompt();

@@ -122,9 +122,13 @@ impl Room {
         Self(tokens.map_or(usize::MAX, |tokens| tokens as usize / 3 * BYTES_PER_TOKEN))
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0.max(2000)
+    }
+
     pub fn fit(&mut self, message: &mut Message) {
         let Message::Result { text, shown, .. } = message else { return };
-        let bytes = self.0.max(2000);
+        let bytes = self.bytes();
         if text.len() > bytes {
             let details = shown.as_ref().map_or(0, |shown| text.len().saturating_sub(shown.output_bytes));
             *text = clip(text, bytes);

@@ -131,7 +131,7 @@ impl Agent {
                     shown: None,
                 },
                 None => {
-                    let result = self.tools.run(call, cancel).await;
+                    let result = self.tools.run(call, room.bytes(), cancel).await;
                     refused = result.refused;
                     result.message
                 }
@@ -142,8 +142,11 @@ impl Agent {
     }
 
     async fn next_reply(&mut self, model: &Model, cancel: &CancellationToken) -> Result<Reply, TurnError> {
-        if model.context_window.is_some_and(|window| self.conversation.tokens() > window / 5 * 4) {
-            self.compact(Unseen::Keep, cancel).await?;
+        for (unseen, percent) in [(Unseen::Keep, 80), (Unseen::Summarise, 100)] {
+            if model.context_window.is_some_and(|window| self.conversation.tokens() * 100 > window * percent)
+            {
+                self.compact(unseen, cancel).await?;
+            }
         }
         let mut result = self.stream_reply(model, cancel).await;
         for unseen in [Unseen::Keep, Unseen::Summarise] {

@@ -52,6 +52,10 @@ fn can_stand_in(replacement: &File, original: &File, metadata: &Metadata) -> boo
     use xattr::FileExt;
     let copy = |name: std::ffi::OsString| match (original.get_xattr(&name)?, replacement.get_xattr(&name)?) {
         (wanted, present) if wanted == present => Ok(()),
+        // These vouch for the old contents.
+        _ if ["security.capability", "security.ima", "security.evm"].iter().any(|void| name == *void) => {
+            Ok(())
+        }
         (Some(wanted), _) => replacement.set_xattr(name, &wanted),
         (None, _) => replacement.remove_xattr(name),
     };

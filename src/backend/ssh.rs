@@ -216,7 +216,7 @@ impl Link {
         let mut command = self.command(&options, GREETING, &[folder]);
         // The Ctrl-C that interrupts a turn must not end the connection, and every job with it.
         #[cfg(unix)]
-        let _loan = match login {
+        let loan = match login {
             Login::First { attended } => attended.then(|| crate::process::TerminalLoan::to(&mut command)),
             Login::Again => {
                 command.process_group(0);
@@ -249,6 +249,8 @@ impl Link {
         }
         let destination = self.destination.clone();
         let status = child.wait().await?;
+        #[cfg(unix)]
+        loan.flatten().into_iter().for_each(|loan| loan.end(status));
         if status.code() == Some(3) {
             return Err(SshError::NoFolder { destination, folder: folder.to_owned() });
         }

@@ -76,20 +76,20 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
         }
         Some(Mode::Exec { json, prompt }) => one_turn(options, prompt, json).await,
         None if args.plain => {
-            let handle = runtime::start(Options { attended: is_terminal, ..options }).await?;
             let on_interrupt = if is_terminal { OnInterrupt::Interrupt } else { OnInterrupt::Exit };
             Signals::new(on_interrupt)?
-                .guard(handle.ops.clone(), plain::run(handle, is_terminal, join(args.prompt)))
+                .run(Options { attended: is_terminal, ..options }, |handle| {
+                    plain::run(handle, is_terminal, join(args.prompt))
+                })
                 .await
         }
         None if !is_terminal || !io::stdout().is_terminal() => one_turn(options, args.prompt, false).await,
         None => {
             let setup = tui_setup(&options)?;
-            let handle = runtime::start(Options { attended: true, ..options }).await?;
-            let ops = handle.ops.clone();
-            let interface =
-                async { tui::run(handle, setup, join(args.prompt)).await.map(|()| ExitCode::SUCCESS) };
-            Signals::new(OnInterrupt::Interrupt)?.guard(ops, interface).await
+            let interface = |handle| async {
+                tui::run(handle, setup, join(args.prompt)).await.map(|()| ExitCode::SUCCESS)
+            };
+            Signals::new(OnInterrupt::Interrupt)?.run(Options { attended: true, ..options }, interface).await
         }
     }
 }
@@ -110,9 +110,8 @@ async fn one_turn(options: Options, words: Vec<String>, json: bool) -> Result<Ex
             "there is no prompt. Give one as an argument or on stdin, or run peri in a terminal.".into()
         );
     }
-    let handle = runtime::start(Options { one_turn: true, ..options }).await?;
     Signals::new(OnInterrupt::Exit)?
-        .guard(handle.ops.clone(), exec::run(handle, parts.join("\n\n"), json))
+        .run(Options { one_turn: true, ..options }, |handle| exec::run(handle, parts.join("\n\n"), json))
         .await
 }
 

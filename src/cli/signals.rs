@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::Failure;
 use crate::process::GRACE;
 use crate::protocol::Op;
-use crate::runtime::Ops;
+use crate::runtime::{self, Handle, Ops, Options};
 
 const SIGINT: u8 = 2;
 
@@ -61,6 +61,20 @@ impl Signals {
             std::future::pending::<()>().await;
         }
         SIGINT
+    }
+
+    /// Starts a runtime for a front end. That can wait on ssh, which a signal must end too.
+    pub async fn run<F: Future<Output = io::Result<ExitCode>>>(
+        mut self,
+        options: Options,
+        front_end: impl FnOnce(Handle) -> F,
+    ) -> Result<ExitCode, Failure> {
+        let handle = tokio::select! {
+            biased;
+            handle = runtime::start(options) => handle?,
+            number = self.next() => return Ok(ExitCode::from(128 + number)),
+        };
+        self.guard(handle.ops.clone(), front_end(handle)).await
     }
 
     /// Runs a front end. However that ends, the runtime gets to stop its commands first.

@@ -67,9 +67,11 @@ async fn serve(mcp: &Mcp, name: &str, transport: impl Transport<RoleClient> + 's
                 let follow = async {
                     loop {
                         changed.notified().await;
-                        if let Ok(tools) = peer.list_all_tools().await {
+                        if let Ok(Ok(tools)) = timeout(STARTUP, peer.list_all_tools()).await {
                             mcp.set(name, State::ready(name, &peer, tools));
                         }
+                        // A server may announce a change whenever it is asked.
+                        tokio::time::sleep(Duration::from_secs(1)).await;
                     }
                 };
                 tokio::select! {

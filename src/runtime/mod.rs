@@ -12,7 +12,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-pub use commands::{COMMANDS, Command};
+pub use commands::{COMMANDS, Command, acts_at_once};
 pub use start::{Options, Resume, StartError, start};
 
 use self::desk::{Desk, Input};

@@ -166,6 +166,9 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<Done, ToolError> {
         let was_read = match &old {
+            _ if self.is_own_log(path) => {
+                return Err(ToolError::Failed("a command's log can only be read".into()));
+            }
             Some(old) if old.body == body => {
                 return Ok(Done::new(
                     "unchanged",

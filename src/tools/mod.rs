@@ -112,9 +112,10 @@ impl Toolbox {
         specs
     }
 
-    pub async fn run(&self, call: &ToolCall, cancel: &CancellationToken) -> CallResult {
+    /// `room` is how many bytes of result the model can take.
+    pub async fn run(&self, call: &ToolCall, room: usize, cancel: &CancellationToken) -> CallResult {
         let mut card = Card::new(self, Action::Tool { name: call.name.clone(), detail: String::new() });
-        let result = self.dispatch(call, &mut card, cancel).await;
+        let result = self.dispatch(call, room, &mut card, cancel).await;
         let (refused, error) = (matches!(result, Err(ToolError::Refused { .. })), result.is_err());
         let (text, shown) = card.end(result);
         CallResult {
@@ -126,13 +127,14 @@ impl Toolbox {
     async fn dispatch(
         &self,
         call: &ToolCall,
+        room: usize,
         card: &mut Card<'_>,
         cancel: &CancellationToken,
     ) -> Result<Done, ToolError> {
         match call.name.as_str() {
             shell::NAME => self.run_shell_command(arguments(call)?, card, cancel).await,
             tasks::NAME => self.check_tasks(arguments(call)?, card, cancel).await,
-            read::NAME => self.read_file(arguments(call)?, card, cancel).await,
+            read::NAME => self.read_file(arguments(call)?, room, card, cancel).await,
             write::NAME => self.write_file(arguments(call)?, card, cancel).await,
             edit::NAME => self.edit_file(arguments(call)?, card, cancel).await,
             delegate::NAME => self.delegate(arguments(call)?, card, cancel).await,

@@ -14,6 +14,7 @@ use crate::protocol::Action;
 pub const NAME: &str = "read_file";
 const DEFAULT_LINES: usize = 2000;
 const LARGEST_PAGE: usize = 48 * 1024;
+const FOOTER_BYTES: usize = 200;
 const LONGEST_LINE: usize = 8000;
 
 #[derive(Deserialize)]
@@ -54,6 +55,7 @@ impl Toolbox {
     pub(super) async fn read_file(
         &self,
         arguments: Arguments,
+        room: usize,
         card: &mut Card<'_>,
         cancel: &CancellationToken,
     ) -> Result<Done, ToolError> {
@@ -80,7 +82,9 @@ impl Toolbox {
             // Masked before it is cut, so that no part of a key is left.
             let line = self.services.secrets.mask(line);
             let (shown, cut) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
-            if page.len() + shown.len() > LARGEST_PAGE {
+            if page.len() + shown.len() > LARGEST_PAGE.min(room.saturating_sub(FOOTER_BYTES))
+                && !page.is_empty()
+            {
                 break;
             }
             page += shown;

@@ -310,9 +310,13 @@ impl App {
             index.and_then(|index| self.transcript.entries.get_mut(index)).map(Entry::body_mut)
         {
             change(card);
-        }
-        if let Some(pager) = self.pager.as_mut().filter(|pager| Some(pager.entry) == index) {
-            pager.refresh(&self.transcript, &self.setup.secrets);
+            // Only the end of live output is kept, so it would slide under a reader who has scrolled.
+            let follows = |pager: &&mut Pager| {
+                Some(pager.entry) == index && (card.end.is_some() || !pager.view.is_scrolled())
+            };
+            if let Some(pager) = self.pager.as_mut().filter(follows) {
+                pager.refresh(&self.transcript, &self.setup.secrets);
+            }
         }
     }
 

@@ -154,6 +154,7 @@ impl App {
             }
             (CONTROL, KeyCode::Char('o')) => {
                 asking.disarm(now);
+                (self.search, self.picker) = (None, None);
                 self.open_pager(None);
             }
             (_, KeyCode::PageUp | KeyCode::PageDown) if !asking.overflows() => {

@@ -246,13 +246,20 @@ fn the_request_in_hand_outlasts_every_compaction() {
 #[test]
 #[cfg(unix)]
 fn a_result_is_seen_before_it_is_summarised() {
-    let model = Model::start([crate::files::read("big")]);
+    let model = Model::start([crate::files::read("big"), say("Read."), run("cat big")]);
     let sandbox = Sandbox::trusting(&model).flags(&["--set", "context-window=12000"]);
     sandbox.write("big", (0..1500).map(|n| format!("line {n} of a rather long file\n")).collect::<String>());
     sandbox.exec();
+    let page = model.results().remove(0);
+    let lines = page.matches("long file\n").count();
+    assert!(
+        page.len() <= 12_000 && page.ends_with(&format!("continue with offset {}]", lines + 1)),
+        "{page}"
+    );
+    sandbox.exec();
     let results = model.results();
     has!(results[0], "line 0 ", "line 1499 ", "too long for the context window");
-    assert!(model.requests().len() == 2 && results[0].len() < 13_000);
+    assert!(model.requests().len() == 4 && results[0].len() < 13_000);
 
     // With no known window it is given up only when the server has refused it twice.
     let model = Model::start([run("seq 100000 101500"), overflow(), say("ONE"), overflow(), say("TWO")]);

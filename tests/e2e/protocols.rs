@@ -211,6 +211,7 @@ fn each_prompt_gets_its_own_outcome() {
     let prompt = |id: u8| json!({"id": id, "method": "session/prompt", "params": params}).to_string();
     acp.script.send(&prompt(1));
     model.request(0);
+    has!(acp.prompt("/task list").to_string(), "end_turn");
     acp.script
         .send(&json!({"method": "session/cancel", "params": params}).to_string())
         .send(&prompt(2))

@@ -160,6 +160,9 @@ fn ssh_can_prompt_before_the_tui_starts_and_ctrl_c_gives_up() {
         terminal
     };
     prompted().keys("\x03").wait_for("SIGINT");
+    let mut signalled = prompted();
+    signal(signalled.pid(), rustix::process::Signal::TERM);
+    assert_eq!(signalled.wait(), 143);
     let mut tui = prompted();
     tui.keys("yes\r").wait_for("Ask anything");
     tui.keys("!echo the''re\r").wait_for("│ there");

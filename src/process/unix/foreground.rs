@@ -2,8 +2,10 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
-use rustix::process::{getpgrp, setpgid};
+use rustix::process::{Signal, getpgrp, kill_current_process_group, setpgid};
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
 /// Dropping it takes the terminal back.
@@ -24,6 +26,14 @@ impl TerminalLoan {
             });
         }
         Some(Self(terminal))
+    }
+
+    /// A Ctrl-C that ended the borrower was meant for us too, and for any script that runs us.
+    pub fn end(self, borrower: ExitStatus) {
+        drop(self);
+        if borrower.signal() == Some(libc::SIGINT) {
+            let _ = kill_current_process_group(Signal::INT);
+        }
     }
 }
 
