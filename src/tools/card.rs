@@ -81,12 +81,12 @@ impl<'a> Card<'a> {
                 (format!("Error: {error}"), Done { failed: true, ..Done::new(error.summary(), "") });
             match error {
                 // The user knows why.
-                ToolError::Refused { note } => Done {
-                    details: text,
-                    summary: note
-                        .map_or("refused".into(), |note| format!("refused: {}", first_line(&note, 200))),
-                    ..failure
-                },
+                ToolError::Refused { note } => {
+                    // Masked before it is cut, so that no part of a key is left.
+                    let note =
+                        note.map(|note| format!(": {}", first_line(&self.services.secrets.mask(note), 200)));
+                    Done { details: text, summary: failure.summary + &note.unwrap_or_default(), ..failure }
+                }
                 _ => Done { output: text, ..failure },
             }
         });

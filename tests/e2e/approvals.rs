@@ -222,3 +222,14 @@ fn always_for_an_edit_lasts_for_the_run_and_covers_only_plain_edits() {
     has!(tui.keys("a").wait_for("Create .git/config?"); ! "Allow edits");
     assert!(sandbox.exists("two") && !sandbox.exists("../home/.config"));
 }
+
+#[test]
+#[cfg(unix)]
+fn a_long_note_is_not_cut_through_a_key() {
+    let key = "sk-0123456789abcdefghijklmnop";
+    let sandbox = Sandbox::new().with_model(&Model::start([run("touch x")])).env("PERI_API_KEY", key);
+    let mut tui = sandbox.tui();
+    tui.keys("go\r").wait_for_question();
+    tui.keys(&format!("n{} {key}\r", "x".repeat(180))).wait_for("Done.");
+    has!(sandbox.stored_text(), "refused: xxx"; ! "sk-0123");
+}
