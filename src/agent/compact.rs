@@ -65,11 +65,11 @@ impl Agent {
                 _ => [None, None],
             })
             .flatten()
-            .map(|text| clip(text, longest_request))
             .collect();
-        let task = requests.first().cloned().unwrap_or_default();
+        let [task, latest] = [requests.first(), requests.last()]
+            .map(|text| text.map(|text| clip(text, longest_request)).unwrap_or_default());
         let mut text = format!("Notes on what followed:\n{}", reply.text());
-        if let Some(latest) = requests.last().filter(|latest| **latest != task) {
+        if latest != task {
             text += &format!("\n\nThe user's last message before this point:\n{latest}");
         }
         if let ([.., Message::Result { .. }], []) = (old, recent) {

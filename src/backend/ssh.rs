@@ -217,7 +217,8 @@ impl Link {
         // The Ctrl-C that interrupts a turn must not end the connection, and every job with it.
         #[cfg(unix)]
         let loan = match login {
-            Login::First { attended } => attended.then(|| crate::process::TerminalLoan::to(&mut command)),
+            Login::First { attended: true } => crate::process::TerminalLoan::to(&mut command),
+            Login::First { attended: false } => None,
             Login::Again => {
                 command.process_group(0);
                 None
@@ -250,7 +251,7 @@ impl Link {
         let destination = self.destination.clone();
         let status = child.wait().await?;
         #[cfg(unix)]
-        loan.flatten().into_iter().for_each(|loan| loan.end(status));
+        loan.into_iter().for_each(|loan| loan.end(status));
         if status.code() == Some(3) {
             return Err(SshError::NoFolder { destination, folder: folder.to_owned() });
         }

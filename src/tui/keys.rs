@@ -103,7 +103,7 @@ impl App {
             (_, Some(picker), _) => picker.type_text(text),
             (.., Some((query, _))) => {
                 *query += &first_line(text, 200);
-                self.find(self.pager.is_none(), true);
+                self.find_onwards(true);
             }
             _ => self.composer.insert(text),
         }
@@ -155,7 +155,7 @@ impl App {
             (CONTROL, KeyCode::Char('o')) => {
                 asking.disarm(now);
                 (self.search, self.picker) = (None, None);
-                self.open_pager(None);
+                self.open_pager_on_screen();
             }
             (_, KeyCode::PageUp | KeyCode::PageDown) if !asking.overflows() => {
                 self.transcript
@@ -191,34 +191,40 @@ impl App {
         }
     }
 
-    /// Opens the first of `candidates` that has more to show. By default those are the entries on the screen, upwards.
-    fn open_pager(&mut self, candidates: Option<Vec<usize>>) {
-        let candidates = candidates.unwrap_or_else(|| (0..=self.transcript.last_visible()).rev().collect());
-        if let Some(pager) = Pager::open(&self.transcript, candidates.into_iter(), &self.setup.secrets) {
+    /// The transcript is searched from its newest end, and the pager from its top.
+    fn find_onwards(&mut self, afresh: bool) {
+        self.find(self.pager.is_none(), afresh);
+    }
+
+    fn open_pager(&mut self, candidates: impl Iterator<Item = usize>) {
+        if let Some(pager) = Pager::open(&self.transcript, candidates, &self.setup.secrets) {
             self.pager = Some(Pager { hides_question: !self.questions.is_empty(), ..pager });
         }
     }
 
+    fn open_pager_on_screen(&mut self) {
+        let last = self.transcript.last_visible();
+        self.open_pager((0..=last).rev());
+    }
+
     fn search_key(&mut self, key: KeyEvent) {
-        // The transcript is searched from its newest end, and the pager from its top.
-        let onwards = self.pager.is_none();
         let Some((query, _)) = &mut self.search else { return };
         match (key.modifiers == CONTROL, key.code) {
             (_, KeyCode::Esc) | (true, KeyCode::Char('c')) => self.search = None,
             (true, KeyCode::Char('o')) if self.pager.is_none() => {
-                self.open_pager(Some(self.transcript.found_entry().into_iter().collect()));
-                self.find(self.pager.is_none(), self.pager.is_some());
+                self.open_pager(self.transcript.found_entry().into_iter());
+                self.find_onwards(self.pager.is_some());
             }
-            (_, KeyCode::Enter) | (true, KeyCode::Char('f')) => self.find(onwards, false),
+            (_, KeyCode::Enter) | (true, KeyCode::Char('f')) => self.find_onwards(false),
             (_, KeyCode::Up) | (true, KeyCode::Char('p')) => self.find(true, false),
             (_, KeyCode::Down) | (true, KeyCode::Char('n')) => self.find(false, false),
             (_, KeyCode::Backspace) => {
                 query.pop();
-                self.find(onwards, true);
+                self.find_onwards(true);
             }
             (false, KeyCode::Char(c)) => {
                 query.push(c);
-                self.find(onwards, true);
+                self.find_onwards(true);
             }
             _ => {}
         }
@@ -235,10 +241,8 @@ impl App {
             (_, KeyCode::Char(' ')) => view.scroll(view.page()),
             (_, KeyCode::Home | KeyCode::Char('g')) => view.go_to(0),
             (_, KeyCode::End | KeyCode::Char('G')) => view.go_to_end(),
-            (_, KeyCode::Left) => self.open_pager(Some((0..entry).rev().collect())),
-            (_, KeyCode::Right) => {
-                self.open_pager(Some((entry + 1..self.transcript.entries.len()).collect()))
-            }
+            (_, KeyCode::Left) => self.open_pager((0..entry).rev()),
+            (_, KeyCode::Right) => self.open_pager(entry + 1..self.transcript.entries.len()),
             _ => {}
         }
     }
@@ -272,7 +276,7 @@ impl App {
                 self.search = Some((String::new(), true))
             }
             (CONTROL, KeyCode::Char('g')) => self.effects.push(Effect::Edit(self.composer.text())),
-            (CONTROL, KeyCode::Char('o')) => self.open_pager(None),
+            (CONTROL, KeyCode::Char('o')) => self.open_pager_on_screen(),
             (CONTROL, KeyCode::Char('r')) => {
                 let mut seen = std::collections::HashSet::new();
                 let drafts = self.recall.entries().iter().rev().filter(|text| seen.insert(*text));

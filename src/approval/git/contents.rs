@@ -23,7 +23,7 @@ pub fn check(subcommand: &str, arguments: &[Argument], parsed: &Parsed, site: &S
     let operands: Vec<_> = parsed
         .operands
         .iter()
-        .skip(usize::from(subcommand == "grep" && !parsed.has(&["e"])))
+        .skip(super::patterns(subcommand, parsed))
         .map(|operand| operand.text.as_str())
         .collect();
     for operand in &operands {

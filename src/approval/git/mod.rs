@@ -82,6 +82,11 @@ pub fn needs_fresh_index(words: &[Word]) -> bool {
     plain().any(|word| word == "diff") && plain().any(is_summary)
 }
 
+/// How many operands at the start are patterns, and so name no file.
+fn patterns(subcommand: &str, parsed: &Parsed) -> usize {
+    usize::from(subcommand == "grep" && !parsed.has(&["e"]))
+}
+
 pub fn judge(arguments: &[Argument], site: &Site) -> Result<(), String> {
     let texts: Vec<_> = arguments.iter().map(|argument| argument.text.as_str()).collect();
     match texts[..] {
@@ -122,11 +127,7 @@ pub fn judge(arguments: &[Argument], site: &Site) -> Result<(), String> {
         asks_for_patch || (name == "diff" && !parsed.has(SUMMARIES)) || ["grep", "blame"].contains(&name);
     // `git show` prints a blob whatever its options say.
     let access = if shows_contents || name == "show" { Access::Contents } else { Access::Listing };
-    let paths = parsed
-        .operands
-        .iter()
-        .skip(usize::from(name == "grep" && !parsed.has(&["e"])))
-        .flat_map(|operand| operand.readings());
+    let paths = parsed.operands.iter().skip(patterns(name, &parsed)).flat_map(|operand| operand.readings());
     paths.clone().try_for_each(|path| site.check(path, access))?;
     // `REVISION:PATH` and `-L RANGE:PATH` name files too.
     let mut after_colon =
