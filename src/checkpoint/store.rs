@@ -109,7 +109,14 @@ impl Turn {
 }
 
 /// Keeps every peri from pruning the store.
-pub struct Lease(#[expect(dead_code, reason = "it holds a lock until it is dropped")] File);
+pub struct Lease(File);
+
+impl Drop for Lease {
+    /// Closing is not enough: a child that is just being started has a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
 
 pub struct Store {
     folder: PathBuf,
@@ -238,8 +245,8 @@ impl Store {
     }
 
     pub(super) fn prune(&self, longest_kept: Duration, largest: u64) -> io::Result<()> {
-        let lock = self.lock_file()?;
-        if lock.try_lock().is_err() {
+        let lock = Lease(self.lock_file()?);
+        if lock.0.try_lock().is_err() {
             return Ok(());
         }
         let packs_in = |entries: &mut dyn Iterator<Item = &Entry>| -> HashSet<u64> {
