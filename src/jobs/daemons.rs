@@ -9,6 +9,8 @@ use crate::process::{Daemon, GRACE, Tree};
 pub struct Daemons {
     /// Each with the ID of its job.
     trees: Mutex<Vec<(String, Tree)>>,
+    /// Those on the far side of a relay, which can be named but not watched.
+    far: Mutex<Vec<Daemon>>,
 }
 
 impl Daemons {
@@ -23,6 +25,10 @@ impl Daemons {
         daemons
     }
 
+    pub(super) fn note_far(&self, daemons: Vec<Daemon>) {
+        self.far.lock().extend(daemons);
+    }
+
     /// Stops the daemons of one job. Returns false if it has none.
     pub(super) async fn stop(&self, job: &str) -> bool {
         let found = self.trees.lock().extract_if(.., |(id, _)| id == job).next();
@@ -33,7 +39,7 @@ impl Daemons {
 
     pub async fn running(&self) -> Vec<Daemon> {
         let trees = std::mem::take(&mut *self.trees.lock());
-        let mut running = Vec::new();
+        let mut running = self.far.lock().clone();
         for (job, mut tree) in trees {
             let daemons = tree.release_daemons().await;
             if !daemons.is_empty() {

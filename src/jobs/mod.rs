@@ -102,7 +102,9 @@ impl Jobs {
         job.stop(Cause::Cancelled(by));
         job.ended().await;
         let had_daemons = self.daemons.stop(&job.id).await;
-        job.set_daemons(Vec::new());
+        if had_daemons {
+            job.set_daemons(Vec::new());
+        }
         was_running || had_daemons
     }
 

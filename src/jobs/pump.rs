@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Job;
 use crate::output::Clixml;
-use crate::process::Output;
+use crate::process::{Daemon, Output};
 
 const CHUNK: usize = 64 * 1024;
 /// More than a pipe holds: what comes after this much was written by a detached process.
@@ -40,6 +40,27 @@ pub enum Report {
     NoFolder,
 }
 
+/// All that the wrapper has reported so far.
+#[derive(Debug, Default, PartialEq)]
+pub struct Reports {
+    pub latest: Option<Report>,
+    pub daemons: Vec<Daemon>,
+}
+
+impl Reports {
+    fn add(&mut self, text: &str) {
+        match text.split_once('=') {
+            Some(("daemon", daemon)) => {
+                let (pid, name) = daemon.split_once(' ').unwrap_or_default();
+                self.daemons.extend(pid.parse().ok().map(|pid| Daemon { pid, name: name.to_owned() }));
+            }
+            Some(("left", code)) => self.latest = Some(Report::Left(code.parse().unwrap_or(-1))),
+            Some((_, code)) => self.latest = Some(Report::Exit(code.parse().unwrap_or(-1))),
+            None => self.latest = Some(Report::NoFolder),
+        }
+    }
+}
+
 /// What to decode or remove from a stream before the job sees the output.
 pub enum Filter {
     None,
@@ -50,7 +71,7 @@ pub enum Filter {
         marker: String,
         held: Vec<u8>,
         has_started: bool,
-        reporter: watch::Sender<Option<Report>>,
+        reporter: watch::Sender<Reports>,
     },
 }
 
@@ -139,7 +160,8 @@ impl Filter {
                     held.drain(..at + start.len());
                     *has_started = true;
                 }
-                take_reports(held, marker.as_bytes(), |report| _ = reporter.send_replace(Some(report))).into()
+                take_reports(held, marker.as_bytes(), |report| reporter.send_modify(|all| all.add(report)))
+                    .into()
             }
         }
     }
@@ -147,15 +169,11 @@ impl Filter {
 
 /// Passes each report in `held` to `found`, and returns the output around the reports. Bytes that may start
 /// another report stay in `held`.
-fn take_reports(held: &mut Vec<u8>, marker: &[u8], mut found: impl FnMut(Report)) -> Vec<u8> {
+fn take_reports(held: &mut Vec<u8>, marker: &[u8], mut found: impl FnMut(&str)) -> Vec<u8> {
     while let Some(start) = memmem::find(held, marker) {
         let body = start + marker.len();
         let Some(length) = held[body..].iter().take(32).position(|&byte| byte == b';') else { break };
-        match String::from_utf8_lossy(&held[body..body + length]).split_once('=') {
-            Some(("left", code)) => found(Report::Left(code.parse().unwrap_or(-1))),
-            Some((_, code)) => found(Report::Exit(code.parse().unwrap_or(-1))),
-            None => found(Report::NoFolder),
-        }
+        found(&String::from_utf8_lossy(&held[body..body + length]));
         held.drain(start..=body + length);
     }
     let could_begin = |at: &usize| held[*at..].starts_with(marker) || marker.starts_with(&held[*at..]);
@@ -178,12 +196,10 @@ mod tests {
             let mut reports = Vec::new();
             for chunk in stream.chunks(size) {
                 held.extend_from_slice(chunk);
-                output.extend(take_reports(&mut held, b"\x1em:", |report| reports.push(report)));
+                output.extend(take_reports(&mut held, b"\x1em:", |report| reports.push(report.to_owned())));
             }
-            assert_eq!(
-                (&output[..], &reports[..]),
-                (&b"a\x1eb\x1emorec"[..], &[Report::Left(3), Report::Exit(3)][..])
-            );
+            assert_eq!(output, b"a\x1eb\x1emorec");
+            assert_eq!(reports, ["left=3", "exit=3"]);
         }
     }
 }

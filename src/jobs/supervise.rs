@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::job::RecheckRequests;
-use super::pump::{Filter, Pump, Report, Source};
+use super::pump::{Filter, Pump, Report, Reports, Source};
 use super::{Cause, Job, Jobs};
 use crate::process::{Exit, GRACE, Invocation, Io, Process, Relay, Tree};
 
@@ -26,7 +26,7 @@ pub async fn supervise(
     mut rechecks: RecheckRequests,
 ) {
     let Process { mut tree, output, errors, .. } = process;
-    let (reporter, mut reports) = watch::channel(None);
+    let (reporter, mut reports) = watch::channel(Reports::default());
     let filter = match invocation.relay.as_ref().and_then(|relay| relay.marker.clone()) {
         Some(marker) => Filter::Reports { marker, held: Vec::new(), has_started: false, reporter },
         None => Filter::None,
@@ -64,8 +64,11 @@ pub async fn supervise(
     // A relay's own helpers, such as ssh's agent, are not the command's.
     if invocation.relay.is_none() {
         job.set_daemons(jobs.daemons.adopt(&job.id, tree).await);
+    } else {
+        job.set_daemons(reports.borrow().daemons.clone());
+        jobs.daemons.note_far(job.daemons());
     }
-    let (exit, failure) = match (invocation.relay, *reports.borrow()) {
+    let (exit, failure) = match (invocation.relay, reports.borrow().latest) {
         (_, Some(Report::Exit(code))) => (Some(Exit::Code(code)), None),
         (_, Some(Report::NoFolder)) => (
             None,
@@ -120,7 +123,7 @@ async fn relayed(
     jobs: &Jobs,
     job: &Job,
     tree: &mut Tree,
-    reports: &mut watch::Receiver<Option<Report>>,
+    reports: &mut watch::Receiver<Reports>,
     rechecks: &mut RecheckRequests,
 ) -> Option<Exit> {
     // The wrapper on the far side watches for leftover processes itself.
@@ -131,7 +134,11 @@ async fn relayed(
             _ = tree.exited() => break job.cancel_timeout(),
             () = job.stopping().cancelled() => break,
             Ok(()) = reports.changed() => {
-                let Some(Report::Left(code)) = *reports.borrow() else { break };
+                let code = match reports.borrow().latest {
+                    Some(Report::Left(code)) => code,
+                    Some(_) => break,
+                    None => continue,
+                };
                 jobs.move_to_background(job);
                 job.linger(Exit::Code(code), vec!["background processes".into()]);
             }

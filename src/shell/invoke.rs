@@ -86,7 +86,8 @@ pub fn arguments(shell: &Shell, command: &str, mode: Mode) -> Vec<String> {
 fn reads_start_up_file(shell: &Shell) -> bool {
     match shell.family {
         Family::Zsh | Family::Fish => true,
-        Family::Bash => std::env::var_os("BASH_ENV").is_some(),
+        // The far side's variables cannot be seen from here.
+        Family::Bash => !shell.is_local() || std::env::var_os("BASH_ENV").is_some(),
         _ => false,
     }
 }

@@ -32,6 +32,8 @@ const PIPED: &str = r#"exec 3<&0 4>&1 5>&2 </dev/null 2>/dev/null
   trap '' PIPE
   alive() { kill -0 -$pid || pgrep -s $pid >/dev/null; }
   alive && sleep 0.2 && alive && { report "left=$code"; while alive; do sleep 1; done; }
+  daemons=$(marked); [ -z "$daemons" ] || for daemon in $daemons; do
+    name=$(tr -cd 'A-Za-z0-9._-' <"/proc/$daemon/comm") && report "daemon=$daemon $name"; done
   kill $!; report "exit=$code"; exit $code; }
 "#;
 

@@ -64,7 +64,9 @@ fn the_name_and_the_command_each_travel_as_one_argument() {
         .unwrap()
         .args;
     assert_eq!(args[..7], ["--distribution", "A б", "--cd", r"C:\my work", "--exec", "/bin/sh", "-c"]);
-    assert_eq!(args[args.len() - 3..], ["/usr/bin/bash", "-c", command]);
+    let [shell, option, script] = args.last_chunk().unwrap();
+    assert_eq!([shell, option], ["/usr/bin/bash", "-c"]);
+    assert_eq!(script.split_once("unset PERI_FOLDER; ").unwrap().1, command);
 }
 
 #[cfg(unix)]

@@ -123,6 +123,7 @@ fn a_changed_host_key_is_refused() {
 fn ctrl_c_leaves_the_connection_and_its_jobs_alone() {
     let sandbox = remote(Sandbox::new(), "bash").flags(&["--plain"]);
     let mut terminal = sandbox.in_terminal(PERI, &sandbox.flags);
+    terminal.wait_for("/help lists");
     terminal.keys("!sleep 600 &\r").wait_for("started job_");
     terminal.keys("!echo wai''ting; sleep 600\r").wait_for("waiting");
     terminal.keys("\x03").wait_for("interrupted");
@@ -193,4 +194,28 @@ fn a_remote_bashrc_neither_moves_a_command_nor_adds_to_its_output() {
     sandbox.exec();
     assert!(model.results()[0].lines().next().unwrap().ends_with(FOLDER), "{:?}", model.results());
     has!(model.results()[0]; ! "Welcome");
+}
+
+#[test]
+#[ignore = "needs sshd and setsid"]
+fn a_remote_daemon_is_named_when_it_detaches_and_at_exit() {
+    let model =
+        Model::start([run("setsid -f sh -c 'echo $$ >pid; exec sleep 600' >/dev/null 2>&1; sleep 0.2")]);
+    let sandbox = remote(Sandbox::trusting(&model), "bash");
+    let finished = sandbox.exec();
+    let pid = sandbox.pid(&far("pid"));
+    signal(pid, rustix::process::Signal::KILL);
+    has!(model.results()[0], format!("sleep (pid {pid})"));
+    has!(finished.stderr, format!("left behind: sleep (pid {pid})"));
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_remote_bash_env_does_not_move_a_command() {
+    let model = Model::start([run("pwd")]);
+    let sandbox = remote(Sandbox::trusting(&model), "bash");
+    sandbox.write("../home/.bashrc", "export BASH_ENV=~/.moves\n");
+    sandbox.write("../home/.moves", "cd /\n");
+    sandbox.exec();
+    assert!(model.results()[0].lines().next().unwrap().ends_with(FOLDER), "{:?}", model.results());
 }
