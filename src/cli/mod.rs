@@ -94,7 +94,11 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
     }
     let is_terminal = io::stdin().is_terminal();
     #[cfg(unix)]
-    if args.mode.is_some() || args.plain || !is_terminal || !io::stdout().is_terminal() {
+    if args.mode.is_some()
+        || !is_terminal
+        || !io::stdout().is_terminal()
+        || (args.plain && !plain::reads_keys())
+    {
         signals::handle_suspension()?;
     }
     match args.mode {
@@ -114,9 +118,10 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
         Some(Mode::Exec { json, prompt }) => one_turn(options, prompt, json).await,
         None if args.plain => {
             let on_interrupt = if is_terminal { OnInterrupt::Interrupt } else { OnInterrupt::Exit };
+            let (history_file, secrets) = (Places::of_user()?.input_history(), options.secrets.clone());
             Signals::new(on_interrupt)?
                 .run(Options { attended: is_terminal, ..options }, |handle| {
-                    plain::run(handle, is_terminal, join(args.prompt))
+                    plain::run(handle, history_file, secrets, join(args.prompt))
                 })
                 .await
         }

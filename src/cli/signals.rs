@@ -115,7 +115,7 @@ impl Signals {
     }
 }
 
-/// Makes Ctrl-Z leave commands running. The TUI reads that key itself, so this is for the other front ends.
+/// Makes Ctrl-Z leave commands running. This is for the front ends that do not read that key themselves.
 #[cfg(unix)]
 pub fn handle_suspension() -> io::Result<()> {
     use rustix::process::{Signal, getpid, kill_process};

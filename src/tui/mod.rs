@@ -4,6 +4,7 @@
 
 mod app;
 mod composer;
+pub mod line_editor;
 pub mod overlays;
 pub mod terminal;
 mod text;

@@ -196,6 +196,7 @@ fn the_line_interface_asks_too() {
     let model = Model::start([run("touch one\u{200b}"), run("touch two")]);
     let sandbox = Sandbox::new().with_model(&model);
     let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
+    terminal.wait_for("/help lists");
     has!(terminal.keys("go\r").wait_for("y = yes"), "touch one<U+200B>");
     // An answer that comes too soon is asked for again, so each is repeated until it is taken.
     for (answer, taken_at) in [("n not that\r", 2), ("y\r", 3)] {

@@ -105,3 +105,22 @@ fn the_last_screen_of_a_quick_command_stays() {
         });
     }
 }
+
+#[test]
+fn a_line_pasted_into_the_line_interface_is_never_a_command() {
+    let model = Model::start([say("Noted.")]);
+    let sandbox = Sandbox::new().with_model(&model);
+    let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
+    terminal.wait_for("/help lists");
+    terminal.burst("\x1b[200~!touch ran\n\x1b[201~").wait_for(">  !touch ran⏎");
+    terminal.burst("\r").wait_for("Noted.");
+    terminal.burst("!touch unmarked\r").wait_for("> !touch unmarked");
+    terminal.burst("\x03").wait_gone("unmarked");
+    terminal.burst("!").wait_for("\n> !");
+    terminal.burst("\x1b[200~echo as''ked\x1b[201~").wait_for("as''ked");
+    terminal.burst("\r").wait_for("asked");
+    terminal
+        .burst("\x1b[A")
+        .wait_until("history", |seen| seen.text().matches("> !echo as''ked").count() == 2);
+    assert_eq!(sandbox.sh("ls"), "");
+}

@@ -25,9 +25,13 @@ impl ApprovalPrompt {
         self.question.id
     }
 
+    pub fn is_shown(&self) -> bool {
+        self.shown_at.is_some()
+    }
+
     /// Prints the question, discarding any half-typed line. Later calls do nothing.
     pub fn show(&mut self, printer: &mut Printer) {
-        if self.shown_at.is_some() {
+        if self.is_shown() {
             return;
         }
         // A half-typed line in the terminal's buffer would become the start of the answer.

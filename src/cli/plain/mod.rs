@@ -2,26 +2,36 @@
 
 mod asking;
 mod key_entry;
+mod keyboard;
 mod lines;
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEventKind, KeyModifiers};
 use crossterm::terminal;
+use futures::future::OptionFuture;
 
 use self::asking::ApprovalPrompt;
 use self::key_entry::KeyEntry;
+use self::keyboard::Keyboard;
 use self::lines::Lines;
 use super::printer::{Printer, flush};
 use crate::protocol::{Event, Input, Level, Op, Outcome};
 use crate::runtime::{Handle, Ops};
+use crate::secrets::Secrets;
 use crate::tui::overlays::attach::{self, Attached, DETACH};
 
 struct Plain {
     ops: Ops,
     printer: Printer,
     is_terminal: bool,
+    /// `None` where stdin is read by the line: a script, a dumb terminal, or output that goes to a file.
+    keyboard: Option<Keyboard>,
+    secrets: Arc<Secrets>,
     busy: bool,
     /// The user's own lines are on the screen already, unless they come from a script or the past.
     typed_something: bool,
@@ -35,15 +45,28 @@ struct Plain {
     failed: bool,
 }
 
+/// Whether the terminal is read key by key, and not by the line.
+pub fn reads_keys() -> bool {
+    io::stdin().is_terminal()
+        && io::stdout().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
 pub async fn run(
     Handle { ops, mut events }: Handle,
-    is_terminal: bool,
+    history_file: PathBuf,
+    secrets: Arc<Secrets>,
     prompt: Option<String>,
 ) -> io::Result<ExitCode> {
+    let is_terminal = io::stdin().is_terminal();
+    let keyboard = reads_keys().then(|| Keyboard::open(history_file)).transpose()?;
+    let mut lines = keyboard.is_none().then(|| Lines::from_stdin(is_terminal));
     let mut plain = Plain {
         ops,
         printer: Printer::default(),
         is_terminal,
+        keyboard,
+        secrets,
         busy: prompt.is_some(),
         typed_something: false,
         queued: 0,
@@ -53,7 +76,6 @@ pub async fn run(
         held: Vec::new(),
         failed: false,
     };
-    let mut lines = Lines::from_stdin(is_terminal);
     let mut greeted = !is_terminal;
     if let Some(text) = prompt {
         plain.ops.send(Op::Submit(Input::Message(text)));
@@ -62,7 +84,8 @@ pub async fn run(
     let mut resized = resizes()?;
     loop {
         // A script's next line waits for the one before. A person's is queued by the runtime.
-        let wants_input = !lines.has_ended() && (is_terminal || !plain.busy || plain.key_entry.is_some());
+        let wants_input = is_terminal || !plain.busy || plain.key_entry.is_some();
+        let lines = lines.as_mut().filter(|lines| wants_input && !lines.has_ended());
         let is_raw = plain.attached.is_some() || (is_terminal && plain.key_entry.is_some());
         tokio::select! {
             biased;
@@ -76,7 +99,8 @@ pub async fn run(
                 Some(event) => plain.event(event)?,
             },
             _ = resized.recv() => plain.send_size(),
-            input = lines.next(is_raw), if wants_input => match input {
+            Some(input) = OptionFuture::from(plain.keyboard.as_mut().map(Keyboard::next)) => plain.input(input?).await?,
+            Some(input) = OptionFuture::from(lines.map(|lines| lines.next(is_raw))) => match input {
                 Ok(Some(bytes)) if plain.attached.is_some() => plain.keys(bytes),
                 Ok(Some(bytes)) if plain.key_entry.is_some() => plain.provider_key(&bytes),
                 Ok(Some(bytes)) => plain.line(crate::files::decode(&bytes).trim_end_matches('\n')),
@@ -88,11 +112,11 @@ pub async fn run(
             },
         }
         if events.is_empty() {
-            flush(&mut plain.printer.text, io::stdout()).await?;
+            plain.flush(greeted && plain.wants_row()).await?;
         }
     }
     plain.printer.end_line();
-    flush(&mut plain.printer.text, io::stdout()).await?;
+    plain.flush(false).await?;
     Ok(if plain.failed && !is_terminal { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -101,7 +125,7 @@ fn resizes() -> io::Result<tokio::signal::unix::Signal> {
     tokio::signal::unix::signal(tokio::signal::unix::SignalKind::window_change())
 }
 
-/// Windows tells of a resize only among key events, which this interface does not read.
+/// Windows tells of a resize only among key events.
 #[cfg(windows)]
 fn resizes() -> io::Result<tokio::signal::windows::CtrlBreak> {
     tokio::signal::windows::ctrl_break()
@@ -110,6 +134,10 @@ fn resizes() -> io::Result<tokio::signal::windows::CtrlBreak> {
 impl Plain {
     fn show_first_question(&mut self) {
         if let Some(asking) = self.questions.front_mut() {
+            // A half-typed line would become the start of the answer. Up brings it back.
+            if let Some(Keyboard { editor, .. }) = self.keyboard.as_mut().filter(|_| !asking.is_shown()) {
+                editor.history.add(&editor.draft.take(), &self.secrets);
+            }
             asking.show(&mut self.printer);
         }
     }
@@ -122,8 +150,93 @@ impl Plain {
         }
     }
 
+    /// Whether the row for typing should be on the screen.
+    fn wants_row(&self) -> bool {
+        let has_draft = self.keyboard.as_ref().is_some_and(|keyboard| !keyboard.editor.draft.is_empty());
+        self.attached.is_none()
+            && self.key_entry.is_none()
+            && (has_draft || !self.busy || !self.questions.is_empty())
+    }
+
+    async fn flush(&mut self, shows_row: bool) -> io::Result<()> {
+        match &mut self.keyboard {
+            Some(keyboard) => {
+                if !self.questions.is_empty() {
+                    self.printer.end_line();
+                }
+                flush(&mut keyboard.frame(&mut self.printer, shows_row), io::stdout()).await
+            }
+            None => flush(&mut self.printer.text, io::stdout()).await,
+        }
+    }
+
+    /// Switches a terminal that is otherwise read by the line.
+    fn set_raw_mode(&self, is_raw: bool) -> io::Result<()> {
+        match is_raw {
+            _ if !self.is_terminal || self.keyboard.is_some() => Ok(()),
+            true => terminal::enable_raw_mode(),
+            false => terminal::disable_raw_mode(),
+        }
+    }
+
+    async fn input(&mut self, first: TerminalEvent) -> io::Result<()> {
+        let burst = match &self.keyboard {
+            Some(keyboard) if self.attached.is_none() => keyboard.burst(first).await?,
+            _ => vec![first],
+        };
+        for event in burst {
+            let bytes = match &event {
+                TerminalEvent::Paste(text) => Attached::encode_paste(text),
+                TerminalEvent::Key(key) if key.kind != KeyEventKind::Release => {
+                    self.attached.as_ref().unwrap_or(&Attached::default()).encode(*key)
+                }
+                _ => {
+                    self.send_size();
+                    continue;
+                }
+            };
+            if self.attached.is_some() {
+                self.keys(bytes);
+            } else if self.key_entry.is_some() {
+                self.provider_key(&bytes);
+            } else {
+                self.edit(event).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn edit(&mut self, event: TerminalEvent) -> io::Result<()> {
+        let Some(keyboard) = &mut self.keyboard else { return Ok(()) };
+        let editor = &mut keyboard.editor;
+        match event {
+            TerminalEvent::Paste(text) => editor.draft.paste(&text),
+            TerminalEvent::Key(key) => match (key.modifiers == KeyModifiers::CONTROL, key.code) {
+                (true, KeyCode::Char('c')) if !editor.draft.is_empty() => editor.draft.replace(""),
+                (true, KeyCode::Char('c')) => self.ops.send(Op::Interrupt),
+                (true, KeyCode::Char('d')) if editor.draft.is_empty() => self.ops.send(Op::Shutdown),
+                (true, KeyCode::Char('z')) if cfg!(unix) => keyboard.suspend().await?,
+                _ => {
+                    let Some(line) = editor.key(key) else { return Ok(()) };
+                    if self.questions.is_empty() {
+                        editor.history.add(&line, &self.secrets);
+                    }
+                    self.printer.line(&format!("> {line}"));
+                    self.line(&line);
+                }
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn prompt(&mut self) {
-        if self.is_terminal && !self.busy && self.attached.is_none() && self.questions.is_empty() {
+        if self.is_terminal
+            && self.keyboard.is_none()
+            && !self.busy
+            && self.attached.is_none()
+            && self.questions.is_empty()
+        {
             self.printer.end_line();
             self.printer.write("> ");
         }
@@ -142,9 +255,9 @@ impl Plain {
             }
         } else {
             self.busy = true;
-            // Several lines at once are a paste, which is never a command.
-            let input =
-                if line.contains('\n') { Input::Message(line.to_owned()) } else { Input::parse(line) };
+            // Several lines that are read at once are a paste, which is never a command.
+            let is_paste = self.keyboard.is_none() && line.contains('\n');
+            let input = if is_paste { Input::Message(line.to_owned()) } else { Input::parse(line) };
             self.ops.send(Op::Submit(input));
         }
     }
@@ -204,22 +317,18 @@ impl Plain {
                 self.show_first_question();
             }
             Event::KeyPrompt { title } => {
-                if self.is_terminal {
-                    terminal::enable_raw_mode()?;
-                }
+                self.set_raw_mode(true)?;
                 self.key_entry = Some(KeyEntry::default());
                 self.printer.end_line();
                 self.printer.write(&format!("{title} (not shown): "));
             }
             Event::KeyPromptClosed => {
-                if self.is_terminal {
-                    terminal::disable_raw_mode()?;
-                }
+                self.set_raw_mode(false)?;
                 self.key_entry = None;
                 self.printer.end_line();
             }
             Event::Attached { id } => {
-                terminal::enable_raw_mode()?;
+                self.set_raw_mode(true)?;
                 self.printer.text += "\x1b[?1049h";
                 self.attached = Some(Attached { id, ..Attached::default() });
             }
@@ -234,7 +343,7 @@ impl Plain {
                 }
             }
             Event::Detached => {
-                terminal::disable_raw_mode()?;
+                self.set_raw_mode(false)?;
                 self.printer.text += "\x1b[?1l\x1b[0m\x1b[?25h\x1b[?1049l";
                 self.attached = None;
                 self.prompt();
@@ -253,6 +362,8 @@ impl Plain {
 
 impl Drop for Plain {
     fn drop(&mut self) {
-        crate::tui::terminal::restore();
+        if self.keyboard.is_none() || self.attached.is_some() {
+            crate::tui::terminal::restore();
+        }
     }
 }

@@ -107,9 +107,7 @@ impl App {
         }
         let is_asking = self.asking().is_some();
         match (self.questions.front_mut().filter(|_| is_asking), &mut self.picker, &mut self.search) {
-            _ if self.attached.is_some() => {
-                self.ops.send(Op::Keys(text.replace("\r\n", "\r").replace('\n', "\r").into_bytes()))
-            }
+            _ if self.attached.is_some() => self.ops.send(Op::Keys(attach::Attached::encode_paste(text))),
             (Some(asking), ..) => {
                 asking.disarm(now);
                 match &mut asking.writing {
@@ -363,10 +361,7 @@ impl App {
         }
         let text = self.composer.take();
         if !text.trim().is_empty() {
-            // People paste a key after /login from habit.
-            if !text.to_lowercase().starts_with("/login ") {
-                self.history.add(self.setup.secrets.mask(text.trim_end()).into_owned());
-            }
+            self.history.add(&text, &self.setup.secrets);
             self.transcript.go_to_end();
             self.ops.send(op(Input::parse(&text)));
         }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use crate::files;
+use crate::secrets::Secrets;
 
 const KEPT: usize = 1000;
 const LONGEST_ENTRY: usize = 16 * 1024;
@@ -37,9 +38,12 @@ impl InputHistory {
     }
 
     /// Ends browsing and records `text`, unless `text` is too long or repeats the last entry.
-    pub fn add(&mut self, text: String) {
+    pub fn add(&mut self, text: &str, secrets: &Secrets) {
         self.browsing = None;
-        if text.len() <= LONGEST_ENTRY && self.entries().last() != Some(&text) {
+        // People paste a key after /login from habit.
+        let may_be_key = text.to_lowercase().starts_with("/login ");
+        let text = secrets.mask(text.trim_end()).into_owned();
+        if !may_be_key && (1..=LONGEST_ENTRY).contains(&text.len()) && self.entries().last() != Some(&text) {
             let line = format!("{}\n", serde_json::Value::from(text.as_str()));
             // History is a convenience: if the file cannot be written, the entry lasts for this run.
             let _ = files::append(&self.path).and_then(|mut file| file.write_all(line.as_bytes()));

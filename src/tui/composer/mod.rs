@@ -101,6 +101,12 @@ impl Composer {
         line.split_at(line.char_indices().nth(column).map_or(line.len(), |(at, _)| at))
     }
 
+    /// Where the cursor is in `visible`, in bytes.
+    pub fn cursor_offset(&self) -> usize {
+        let lines_above = &self.area.lines()[..self.area.cursor().0];
+        lines_above.iter().map(|line| line.len() + 1).sum::<usize>() + self.around_cursor().0.len()
+    }
+
     pub fn replace_before_cursor(&mut self, chars: usize, text: &str) {
         self.step(chars, CursorMove::Back);
         self.area.delete_str(chars);
@@ -172,9 +178,7 @@ impl Composer {
     /// The text, its rows, the cursor's row and the cursor's byte offset.
     fn layout(&self) -> (String, Vec<Range<usize>>, usize, usize) {
         let text = self.visible();
-        let cursor =
-            self.area.lines()[..self.area.cursor().0].iter().map(|line| line.len() + 1).sum::<usize>()
-                + self.around_cursor().0.len();
+        let cursor = self.cursor_offset();
         // One column is kept for the cursor.
         let rows = breaks(&text, self.width.saturating_sub(1).max(2), true);
         let row = rows.iter().rposition(|row| row.start <= cursor).unwrap_or(0);

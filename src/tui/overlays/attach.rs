@@ -30,6 +30,11 @@ impl Attached {
         format!("{}\x1b7\x1b[{rows};1H\x1b[0;7m{hint}\x1b[0m\x1b8", self.drawing)
     }
 
+    /// Returns the bytes that a terminal sends when `text` is pasted.
+    pub fn encode_paste(text: &str) -> Vec<u8> {
+        text.replace("\r\n", "\r").replace('\n', "\r").into_bytes()
+    }
+
     /// Returns the bytes that a terminal sends for `key`, or none for an unsupported key.
     pub fn encode(&self, key: KeyEvent) -> Vec<u8> {
         let held = |modifier| key.modifiers.contains(modifier);

@@ -99,8 +99,8 @@ impl Terminal {
         let command = keys
             .strip_suffix('\r')
             .filter(|line| line.starts_with(['!', '/']) && !line.contains(char::is_control));
-        let is_tui = self.seen.0.lock().unwrap().emulator.screen().alternate_screen();
-        let Some(command) = command.filter(|_| is_tui) else { return self.burst(keys) };
+        let reads_keys = self.seen.0.lock().unwrap().emulator.screen().bracketed_paste();
+        let Some(command) = command.filter(|_| reads_keys) else { return self.burst(keys) };
         let squeezed = |text: &str| text.split_whitespace().collect::<String>();
         let is_at_cursor = |seen: &Seen| {
             let screen = seen.emulator.screen();
