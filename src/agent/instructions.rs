@@ -4,10 +4,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::Shared;
-use crate::approval;
 use crate::backend::Backend;
 use crate::files;
 use crate::protocol::Level;
+use crate::secrets::files::is_secret;
 
 const NAME: &str = "AGENTS.md";
 const LARGEST: u64 = 128 * 1024;
@@ -41,7 +41,7 @@ fn local(workspace: &Path) -> Vec<(io::Result<Vec<u8>>, PathBuf)> {
     let read = |path: PathBuf| {
         // A cloned repository could link this name to any file of the user's.
         let target = files::resolve_links(&path);
-        let is_safe = target.starts_with(root) && !approval::is_secret(&target);
+        let is_safe = target.starts_with(root) && !is_secret(&target);
         (
             if is_safe {
                 files::read(&path, LARGEST)

@@ -15,7 +15,6 @@ mod powershell;
 mod readers;
 mod rules;
 mod saved_rules;
-mod secret_files;
 mod traps;
 mod verdict;
 
@@ -23,7 +22,6 @@ use std::path::Path;
 
 pub use git::GitGuard;
 pub use path_access::Workspace;
-pub use secret_files::{is_secret, may_be_secret};
 pub use verdict::{Concern, Dynamic, Grant, Reason, Verdict};
 
 use self::judge::Judge;

@@ -6,9 +6,9 @@ use glob::{MatchOptions, Pattern};
 use ignore::WalkBuilder;
 
 use super::Reason;
-use super::secret_files::{has_component, is_in_secret_folder, is_secret};
 use crate::files::resolve_links;
 use crate::process::{Collected, Invocation};
+use crate::secrets::files::{has_component, is_in_secret_folder, is_secret};
 use crate::shell::Host;
 
 /// A command that reaches more files than this is asked about instead of checked.

@@ -6,7 +6,7 @@ use super::Reason;
 use super::options::Argument;
 use super::path_access::Access;
 use super::readers::Site;
-use super::secret_files::may_be_secret;
+use crate::secrets::files::may_be_secret;
 
 /// Whatever the program, a word or a long option that starts with one of these destroys something.
 const DESTRUCTIVE: &[&str] = &[

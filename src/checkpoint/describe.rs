@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::snapshot::{Change, Entry};
 use super::store::Store;
-use crate::approval::may_be_secret;
 use crate::output::{Diff, byte_size};
 use crate::protocol::FileDiff;
 use crate::secrets::Secrets;
+use crate::secrets::files::may_be_secret;
 
 /// The end of a turn waits no longer than this for its lines to be counted.
 const COUNTING_TIME: Duration = Duration::from_millis(500);

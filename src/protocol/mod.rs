@@ -1,5 +1,6 @@
 //! What front ends and the runtime say to each other: `Op`s in, `Event`s out, plain data in both.
 
+mod asker;
 mod call;
 mod channel;
 mod input;
@@ -11,6 +12,7 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
+pub use asker::Asker;
 pub use call::{Action, Call, CallEnd, CallId, FileDiff, Shown, Syntax, ToolSpec, elapsed};
 pub use channel::{EventReceiver, Events, event_channel};
 pub use input::Input;

@@ -27,10 +27,10 @@ use crate::history::History;
 use crate::mcp::Mcp;
 use crate::model::{Message, ModelError, Models};
 use crate::process::Daemon;
-use crate::protocol::{Event, EventReceiver, Events, Input, Level, Op, Outcome, Status, Usage};
+use crate::protocol::{Asker, Event, EventReceiver, Events, Input, Level, Op, Outcome, Status, Usage};
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
-use crate::tools::{Asker, Executor};
+use crate::tools::Executor;
 
 /// A front end's two ends of a runtime. Dropping every sender of ops shuts it down.
 pub struct Handle {

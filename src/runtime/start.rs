@@ -17,11 +17,11 @@ use crate::jobs::Jobs;
 use crate::mcp::Mcp;
 use crate::model::{self, Keys, Models};
 use crate::process::Scratch;
-use crate::protocol::{EventReceiver, Level, event_channel};
+use crate::protocol::{Asker, EventReceiver, Level, event_channel};
 use crate::secrets::Secrets;
 use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
 use crate::shell::Host;
-use crate::tools::{Asker, Executor, Role, Services};
+use crate::tools::{Executor, Role, Services};
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {

@@ -7,6 +7,7 @@
 //! Values that peri knows are masked everywhere. Secrets that it recognises by their form are masked only in what it has
 //! found, such as output and files: what a user or a model writes is meant as it stands.
 
+pub mod files;
 mod recognise;
 
 use std::borrow::Cow;

@@ -3,7 +3,6 @@
 //! Every call takes the same path: parse the arguments, prepare, decide, checkpoint, run, mask and bound, report. A tool only
 //! prepares and runs. It is handed the means to act by the executor, once its effect has been approved.
 
-mod asker;
 mod builtin;
 mod document;
 mod error;
@@ -11,6 +10,5 @@ mod executor;
 mod result;
 mod tool;
 
-pub use asker::Asker;
 pub use executor::{Delegate, Executor, Request, Role, Services};
 pub use result::{CallResult, Content, Finding};

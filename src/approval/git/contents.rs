@@ -7,8 +7,8 @@ use crate::approval::Reason;
 use crate::approval::options::{Argument, Parsed};
 use crate::approval::path_access::Access;
 use crate::approval::readers::Site;
-use crate::approval::secret_files::{has_login_in_url, is_secret, may_be_secret};
 use crate::files::resolve_links;
+use crate::secrets::files::{has_login_in_url, is_secret, may_be_secret};
 
 /// `arguments` are those after the subcommand, and are known to be harmless.
 pub fn check(subcommand: &str, arguments: &[Argument], parsed: &Parsed, site: &Site) -> Result<(), Reason> {

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::secrets::Secrets;
+use super::Secrets;
 
 const SECRET_NAMES: &[&str] = &[
     ".env",

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{Answer, Event, Events, Question};
+use super::{Answer, Event, Events, Question};
 
 /// The questions that are waiting for the user.
 pub struct Asker {
@@ -27,7 +27,7 @@ impl Asker {
     }
 
     /// Returns `None` if the turn is interrupted first.
-    pub(super) async fn ask(
+    pub async fn ask(
         &self,
         question: Question,
         events: &Events,
