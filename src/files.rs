@@ -51,6 +51,26 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
+/// Removes a folder of peri's own as far as it can, with the read-only folders that tools such as Go leave in it.
+pub fn remove_tree(path: &Path) {
+    #[cfg(unix)]
+    fn unlock(folder: &Path) {
+        let _ = std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock(&entry.path()));
+    }
+    // A process that is being killed may still add a file.
+    for _ in 0..3 {
+        if std::fs::remove_dir_all(path).is_ok() || !path.exists() {
+            break;
+        }
+        #[cfg(unix)]
+        unlock(path);
+    }
+}
+
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     if let Some(folder) = path.parent() {
         create_folder(folder)?;

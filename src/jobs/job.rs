@@ -23,9 +23,11 @@ pub enum Origin {
 /// What does a job's work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Worker {
-    /// `pid` is the first process of the command.
     Command {
+        /// The first process of the command.
         pid: u32,
+        /// The same process as commands see it, which differs in the sandbox.
+        own_pid: u32,
         has_terminal: bool,
     },
     ChildAgent,

@@ -15,7 +15,7 @@ pub use job::{Cause, Ending, Job, Origin, Phase, Worker};
 
 use self::daemons::Daemons;
 use crate::output::{Capture, first_line};
-use crate::process::{Daemon, Exit, Invocation, Io, Scratch, SpawnError};
+use crate::process::{Daemon, Enclosure, Exit, Invocation, Io, Scratch, SpawnError};
 use crate::protocol::{Events, Level};
 use crate::secrets::Secrets;
 use crate::settings::SettingsStore;
@@ -46,6 +46,16 @@ pub struct Label {
     pub shell: String,
     pub folder: String,
     pub origin: Origin,
+    pub confinement: Confinement,
+}
+
+/// How far a job is kept in the sandbox.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Confinement {
+    None,
+    /// It is in the sandbox, with more access than commands have unasked.
+    Loosened,
+    Full,
 }
 
 /// The jobs of one agent.
@@ -91,9 +101,9 @@ impl Jobs {
         })
     }
 
-    /// The daemons that finished commands have left, and that are still running.
+    /// The daemons that finished commands have left, and that will outlive peri.
     pub async fn daemons(&self) -> Vec<Daemon> {
-        self.daemons.running().await
+        self.daemons.running().await.into_iter().filter(|daemon| !daemon.is_enclosed).collect()
     }
 
     /// Stops everything that `job` has started, even if only daemons are left of it. Returns false if nothing was.
@@ -135,6 +145,7 @@ impl Jobs {
         self: &Arc<Self>,
         mut label: Label,
         invocation: Invocation,
+        enclosure: Option<Arc<dyn Enclosure>>,
         background: bool,
     ) -> Result<Arc<Job>, JobError> {
         self.secrets.mask_in_place(&mut label.command);
@@ -145,7 +156,7 @@ impl Jobs {
         if background {
             self.check_room_among(all)?;
         }
-        let mut process = self.scratch.spawner().spawn(&invocation)?;
+        let mut process = self.scratch.spawner().spawn_in(&invocation, enclosure)?;
         let id = unused_id(all);
         let (terminal, logs): (_, &[_]) = match invocation.io {
             Io::Pipe => (None, &["log"]),
@@ -163,7 +174,11 @@ impl Jobs {
             .masking(self.secrets.clone())
         };
         let streams = logs.iter().map(capture).collect();
-        let worker = Worker::Command { pid: process.tree.pid(), has_terminal: terminal.is_some() };
+        let worker = Worker::Command {
+            pid: process.tree.pid(),
+            own_pid: process.tree.own_pid(),
+            has_terminal: terminal.is_some(),
+        };
         let (job, rechecks) = Job::new(id, label, worker, streams, process.input.take());
         all.push(job.clone());
         if background {
@@ -224,7 +239,8 @@ impl Jobs {
                 !forget
             });
         }
-        if let Some(note) = job.daemon_note() {
+        // An enclosed daemon's pid would name another process for the user.
+        if let Some(note) = job.daemon_note().filter(|_| job.label.confinement == Confinement::None) {
             self.events.notice(Level::Info, note);
         }
         if job.is_background() {

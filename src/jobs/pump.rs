@@ -52,7 +52,11 @@ impl Reports {
         match text.split_once('=') {
             Some(("daemon", daemon)) => {
                 let (pid, name) = daemon.split_once(' ').unwrap_or_default();
-                self.daemons.extend(pid.parse().ok().map(|pid| Daemon { pid, name: name.to_owned() }));
+                self.daemons.extend(pid.parse().ok().map(|pid| Daemon {
+                    pid,
+                    name: name.to_owned(),
+                    is_enclosed: false,
+                }));
             }
             Some(("left", code)) => self.latest = Some(Report::Left(code.parse().unwrap_or(-1))),
             Some((_, code)) => self.latest = Some(Report::Exit(code.parse().unwrap_or(-1))),

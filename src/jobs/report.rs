@@ -55,7 +55,8 @@ impl Job {
     /// Names the daemons that the command has left, if there are any.
     pub(super) fn daemon_note(&self) -> Option<String> {
         let daemons = Some(self.daemons()).filter(|daemons| !daemons.is_empty())?;
-        Some(format!("Detached, and will outlive peri unless killed: {}", Daemon::list(&daemons)))
+        let fate = if daemons[0].is_enclosed { "runs until peri exits" } else { "will outlive peri" };
+        Some(format!("Detached, and {fate} unless killed: {}", Daemon::list(&daemons)))
     }
 
     /// The exit code or signal, and the process information, a line each.
@@ -68,7 +69,9 @@ impl Job {
         text.extend(self.daemon_note().map(|note| note + "\n"));
         // Writing to a `String` cannot fail.
         let _ = match self.worker {
-            Worker::Command { pid, .. } if cfg!(unix) => writeln!(text, "PID: {pid}, process group: {pid}"),
+            Worker::Command { own_pid: pid, .. } if cfg!(unix) => {
+                writeln!(text, "PID: {pid}, process group: {pid}")
+            }
             Worker::Command { pid, .. } => writeln!(text, "PID: {pid}"),
             Worker::ChildAgent => Ok(()),
         };

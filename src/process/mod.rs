@@ -17,9 +17,11 @@ pub use collect::{Bounds, Collected, RunError};
 pub use scratch::Scratch;
 #[cfg(unix)]
 pub use unix::{
-    Input, Output, Spawner, TerminalLoan, Tree, fail_background_reads, hide_variables, is_ignored,
-    is_in_background, normalise_signals, run_internal_role, suspend,
+    Input, Mark, Output, Spawner, Streams, TerminalLoan, Tree, fail_background_reads, hide_variables,
+    is_ignored, is_in_background, normalise_signals, run_internal_role, suspend,
 };
+#[cfg(target_os = "linux")]
+pub use unix::{Launched, Parent, launch, lead_session};
 #[cfg(windows)]
 pub use windows::{Input, Output, Spawner, Tree, run_internal_role};
 
@@ -66,6 +68,16 @@ pub struct Relay {
     pub failure: String,
 }
 
+/// A place that confines the commands started in it, none of whose processes may outlive peri.
+pub trait Enclosure: Send + Sync {
+    /// The path by which peri reaches the commands' `/dev`.
+    fn devices(&self) -> PathBuf;
+
+    /// Starts the program inside, as a child of peri's that leads a session and carries `mark`.
+    #[cfg(target_os = "linux")]
+    fn launch(&self, invocation: &Invocation, streams: Streams, mark: Mark) -> io::Result<Launched>;
+}
+
 pub struct Process {
     pub tree: Tree,
     pub output: Output,
@@ -77,8 +89,11 @@ pub struct Process {
 /// A process that has left its command's POSIX session, in order to outlive the command.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Daemon {
+    /// As its command sees it.
     pub pid: u32,
     pub name: String,
+    /// It is in an `Enclosure`, and so ends with peri after all.
+    pub is_enclosed: bool,
 }
 
 impl Daemon {

@@ -8,6 +8,7 @@ use crate::files;
 
 /// A temporary folder that is created with the first command and removed on drop.
 pub struct Scratch {
+    peri: PathBuf,
     path: PathBuf,
     created: Once,
     spawner: Spawner,
@@ -20,13 +21,18 @@ impl Scratch {
         let path = dunce::canonicalize(&temporary)
             .unwrap_or(temporary)
             .join(format!("peri-{:012x}", fastrand::u64(..1 << 48)));
-        Self { spawner: Spawner::new(peri, path.clone()), path, created: Once::new() }
+        Self { spawner: Spawner::new(peri.clone(), path.clone()), peri, path, created: Once::new() }
     }
 
     /// For unit tests, which have no `peri` program to start as the watchdog.
     #[cfg(test)]
     pub fn unwatched() -> std::sync::Arc<Self> {
         Self::new("/usr/bin/true".into()).into()
+    }
+
+    /// This program.
+    pub fn peri(&self) -> &Path {
+        &self.peri
     }
 
     pub fn path(&self) -> &Path {
@@ -44,6 +50,6 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(&self.path);
+        files::remove_tree(&self.path);
     }
 }

@@ -116,7 +116,7 @@ impl State {
         if let daemons @ [_, ..] = &self.tools.jobs().daemons().await[..] {
             self.say(Level::Warning, format!("Detached, and left behind: {}.", Daemon::list(daemons)));
         }
-        let _ = std::fs::remove_dir_all(self.tools.jobs().scratch().path());
+        crate::files::remove_tree(self.tools.jobs().scratch().path());
     }
 
     fn outcome<E: ToString>(&self, result: Result<(), E>) -> Outcome {

@@ -9,12 +9,15 @@
 
 pub mod files;
 mod recognise;
+mod settings_text;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
 use parking_lot::RwLock;
+
+pub use settings_text::{is_secret_setting, without_secrets};
 
 use self::recognise::KeyBlocks;
 

@@ -208,6 +208,12 @@ fn mask_remainder(line: &str) -> String {
 
 /// Whether an environment variable is likely to hold a secret that can be masked without garbling ordinary text.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    let is_mixed = value.contains(char::is_alphabetic) && !value.chars().all(char::is_alphabetic);
+    is_named_as_secret(name, value) && (value.len() >= 12 || (value.len() >= 8 && is_mixed))
+}
+
+/// Whether the name of a variable or a setting says that `value` is a secret.
+pub fn is_named_as_secret(name: &str, value: &str) -> bool {
     const WORDS: &[&str] = &["KEY", "PAT", "PASS", "PWD", "AUTH", "DSN", "COOKIE", "WEBHOOK", "CREDENTIALS"];
     const ENDINGS: &[&str] = &["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY"];
     /// As a name's last word, these say that the value only describes or locates the secret.
@@ -216,7 +222,7 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
         "PROVIDER", "MODE",
     ];
     let name = name.to_uppercase();
-    let words: Vec<_> = name.split(['_', '-']).collect();
+    let words: Vec<_> = name.split(['_', '-', '.']).collect();
     let is_named =
         words.iter().any(|word| WORDS.contains(word) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
             && !words.last().is_some_and(|last| ABOUT.contains(last))
@@ -226,8 +232,8 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
         || value.get(1..3) == Some(":\\")
         || (value.starts_with('/') && std::path::Path::new(value).exists());
     let is_plain_url = value.starts_with("http") && !words.contains(&"WEBHOOK") && !words.contains(&"DSN");
-    let is_mixed = value.contains(char::is_alphabetic) && !value.chars().all(char::is_alphabetic);
-    is_named && !is_path && !is_plain_url && (value.len() >= 12 || (value.len() >= 8 && is_mixed))
+    let is_switch = ["", "0", "1", "true", "false"].contains(&value);
+    is_named && !is_path && !is_plain_url && !is_switch
 }
 
 #[cfg(test)]

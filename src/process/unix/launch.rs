@@ -10,6 +10,41 @@ use crate::process::Invocation;
 /// Stdin, stdout and stderr.
 pub type Streams = [OwnedFd; 3];
 
+/// Whose child a new process is. Only Linux can give it to another.
+#[cfg(target_os = "linux")]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parent {
+    Caller,
+    CallersParent,
+}
+
+/// A new process, which its parent has to reap even if it could not start the program.
+#[cfg(target_os = "linux")]
+pub struct Launched {
+    pub pid: Pid,
+    pub failure: Option<io::Error>,
+}
+
+#[cfg(target_os = "linux")]
+impl Launched {
+    /// Call this in the parent.
+    pub fn into_pid(self) -> io::Result<Pid> {
+        let Some(failure) = self.failure else { return Ok(self.pid) };
+        let _ = rustix::process::waitpid(Some(self.pid), rustix::process::WaitOptions::empty());
+        Err(failure)
+    }
+}
+
+/// Makes the calling process the leader of a new session. With `has_terminal`, stdin becomes that session's terminal.
+/// Async-signal-safe.
+pub fn lead_session(has_terminal: bool) -> io::Result<()> {
+    rustix::process::setsid()?;
+    if has_terminal {
+        rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+    }
+    Ok(())
+}
+
 /// Starts the program, and calls `prepare` in the child just before exec.
 ///
 /// # Safety
@@ -42,8 +77,9 @@ pub unsafe fn launch(
 pub unsafe fn launch(
     invocation: &Invocation,
     streams: Streams,
+    parent: Parent,
     prepare: impl Fn() -> io::Result<()>,
-) -> io::Result<Pid> {
+) -> io::Result<Launched> {
     use std::collections::BTreeMap;
     use std::ffi::{CString, OsStr};
     use std::os::unix::ffi::OsStrExt;
@@ -77,5 +113,5 @@ pub unsafe fn launch(
         Err(io::Error::last_os_error())
     };
     // SAFETY: besides `prepare`, `exec` makes only system calls, on memory that was allocated above.
-    unsafe { super::vfork::run_in_child(&exec) }
+    unsafe { super::vfork::run_in_child(&exec, parent) }
 }

@@ -19,13 +19,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 pub use foreground::{TerminalLoan, fail_background_reads, is_in_background};
+pub use launch::Streams;
+#[cfg(target_os = "linux")]
+pub use launch::{Launched, Parent, launch, lead_session};
+pub use session::Mark;
 pub use startup::{hide_variables, is_ignored, normalise_signals};
 pub use stream::{Input, Output};
 pub use suspend::suspend;
 pub use tree::Tree;
 use watchdog::Watchdog;
 
-use super::{Invocation, Io, Process, SpawnError};
+use super::{Enclosure, Invocation, Io, Process, SpawnError};
 
 /// Runs the watchdog or the spooler, if this process was started as one of them.
 pub fn run_internal_role() -> Option<ExitCode> {
@@ -49,15 +53,29 @@ impl Spawner {
     }
 
     pub fn spawn(&self, invocation: &Invocation) -> Result<Process, SpawnError> {
-        self.try_spawn(invocation).map_err(|error| invocation.explain(error))
+        self.spawn_in(invocation, None)
     }
 
-    fn try_spawn(&self, invocation: &Invocation) -> io::Result<Process> {
+    /// The tree holds on to `enclosure` for as long as it lives.
+    pub fn spawn_in(
+        &self,
+        invocation: &Invocation,
+        enclosure: Option<Arc<dyn Enclosure>>,
+    ) -> Result<Process, SpawnError> {
+        self.try_spawn(invocation, enclosure).map_err(|error| invocation.explain(error))
+    }
+
+    fn try_spawn(
+        &self,
+        invocation: &Invocation,
+        enclosure: Option<Arc<dyn Enclosure>>,
+    ) -> io::Result<Process> {
         let has_terminal = matches!(invocation.io, Io::Terminal(_));
+        let devices = enclosure.as_ref().map_or("/dev".into(), |enclosure| enclosure.devices());
         let mut input = None;
         let mut errors = None;
         let (ours, theirs) = match invocation.io {
-            Io::Terminal(size) => stream::open_terminal(size)?,
+            Io::Terminal(size) => stream::open_terminal(&devices, size)?,
             _ => pipe()?,
         };
         let stdin = if has_terminal {
@@ -68,7 +86,7 @@ impl Spawner {
             input = Some(Input::new(writer)?);
             reader
         } else {
-            std::fs::File::open("/dev/null")?.into()
+            std::fs::File::open(devices.join("null"))?.into()
         };
         let stderr = if invocation.keeps_stderr_apart() {
             let (reader, writer) = pipe()?;
@@ -78,7 +96,19 @@ impl Spawner {
             theirs.try_clone()?
         };
         let output = Output::new(ours)?;
-        let mark = session::Mark::new();
+        let tree = self.spawn_on(invocation, [stdin, theirs, stderr], enclosure)?;
+        Ok(Process { tree, output, errors, input })
+    }
+
+    /// Starts a program on streams that the caller has made.
+    pub fn spawn_on(
+        &self,
+        invocation: &Invocation,
+        streams: Streams,
+        enclosure: Option<Arc<dyn Enclosure>>,
+    ) -> io::Result<Tree> {
+        let has_terminal = matches!(invocation.io, Io::Terminal(_));
+        let mark = Mark::random();
         #[cfg(not(target_os = "linux"))]
         let invocation = &{
             let (name, value) = mark.variable();
@@ -86,19 +116,22 @@ impl Spawner {
             marked.env.push((name.into(), Some(value.into())));
             marked
         };
-        let tree = Tree::spawn(self.watchdog.clone(), mark, |registration| {
-            let lead_session = move || {
-                rustix::process::setsid()?;
-                if has_terminal {
-                    rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-                }
-                registration.register()
-            };
-            // SAFETY: `lead_session` makes only async-signal-safe system calls, writes to no shared memory, and
-            // needs next to no stack.
-            unsafe { launch::launch(invocation, [stdin, theirs, stderr], lead_session) }
-        })?;
-        Ok(Process { tree, output, errors, input })
+        Tree::spawn(self.watchdog.clone(), mark, enclosure.clone(), |registration| {
+            // The watchdog ends the enclosure, and so need not know of this command.
+            #[cfg(target_os = "linux")]
+            if let Some(enclosure) = enclosure {
+                return enclosure.launch(invocation, streams, mark)?.into_pid();
+            }
+            let prepare = move || launch::lead_session(has_terminal).and_then(|()| registration.register());
+            // SAFETY: `prepare` makes only async-signal-safe system calls, writes to no shared memory, and needs
+            // next to no stack.
+            unsafe {
+                #[cfg(target_os = "linux")]
+                return launch(invocation, streams, Parent::Caller, prepare)?.into_pid();
+                #[cfg(not(target_os = "linux"))]
+                return launch::launch(invocation, streams, prepare);
+            }
+        })
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Session {
 pub struct Mark(pub u64);
 
 impl Mark {
-    pub fn new() -> Self {
+    pub fn random() -> Self {
         Self(fastrand::u64(1 << 40..1 << 62))
     }
 
@@ -106,6 +106,13 @@ impl Session {
     pub fn kill(self) {
         self.signal(Signal::KILL);
     }
+}
+
+/// The number that `pid` has in its own PID namespace. `None` where there are no such namespaces.
+pub fn innermost_pid(pid: Pid) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().last()?.parse().ok()
 }
 
 /// A descriptor that becomes readable when `pid`, which need not be our child, ends.

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
-use rustix::pty::{self, OpenptFlags};
+use rustix::pty;
 use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -19,14 +20,15 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::protocol::Size;
 
-/// Opens a pseudo-terminal, and returns the master (peri's end) and the slave (the command's).
-pub fn open_terminal(size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
-    let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
+/// Opens a pseudo-terminal in the folder `devices`, and returns the master (peri's end) and the slave (the command's).
+pub fn open_terminal(devices: &Path, size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let ours = rustix::fs::open(devices.join("ptmx"), flags, Mode::empty())?;
     pty::grantpt(&ours)?;
     pty::unlockpt(&ours)?;
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let theirs = rustix::fs::open(pty::ptsname(&ours, Vec::new())?, flags, Mode::empty())?;
+    let name = PathBuf::from(pty::ptsname(&ours, Vec::new())?.to_string_lossy().as_ref());
+    let theirs =
+        rustix::fs::open(devices.join(name.strip_prefix("/dev").unwrap_or(&name)), flags, Mode::empty())?;
     tcsetwinsize(&theirs, window(size))?;
     Ok((ours, theirs))
 }

@@ -13,9 +13,10 @@ use tokio::time::{sleep, timeout};
 use super::session::{self, Mark, Member, Session};
 use super::stream::register;
 use super::watchdog::{Registration, Watchdog};
-use crate::process::{Daemon, Exit, GRACE};
+use crate::process::{Daemon, Enclosure, Exit, GRACE};
 
-/// A command's processes. Dropping the `Tree` kills them all, unless only daemons were left when it last looked.
+/// A command's processes. Dropping the `Tree` kills them all, unless only daemons were left when it last looked
+/// and it has no enclosure.
 pub struct Tree {
     leader: Arc<Leader>,
     started: Instant,
@@ -24,6 +25,7 @@ pub struct Tree {
     ended: bool,
     /// What the last scan found outside that session.
     daemons: Vec<Member>,
+    enclosure: Option<Arc<dyn Enclosure>>,
 }
 
 /// The session's first process, which is reaped only when this is dropped. Until then no other process can be given its
@@ -37,16 +39,27 @@ impl Tree {
     pub(super) fn spawn(
         watchdog: Arc<Watchdog>,
         mark: Mark,
+        enclosure: Option<Arc<dyn Enclosure>>,
         launch: impl FnOnce(Registration) -> io::Result<Pid>,
     ) -> io::Result<Self> {
         let child_changed = unix::signal(SignalKind::child())?;
         let started = Instant::now();
         let leader = Arc::new(Leader { session: watchdog.watch_new(mark, launch)?, watchdog });
-        Ok(Self { leader, started, child_changed, ended: false, daemons: Vec::new() })
+        Ok(Self { leader, started, child_changed, ended: false, daemons: Vec::new(), enclosure })
     }
 
     pub fn pid(&self) -> u32 {
         self.leader.session.leader.as_raw_pid().unsigned_abs()
+    }
+
+    /// The leader's pid as the command itself sees it.
+    pub fn own_pid(&self) -> u32 {
+        self.as_seen_inside(self.leader.session.leader)
+    }
+
+    fn as_seen_inside(&self, pid: Pid) -> u32 {
+        let inner = self.enclosure.as_ref().and_then(|_| session::innermost_pid(pid));
+        inner.unwrap_or(pid.as_raw_pid().unsigned_abs())
     }
 
     /// Waits for the leader alone.
@@ -70,14 +83,18 @@ impl Tree {
         self.attached().await.into_iter().map(|member| member.name).collect()
     }
 
-    /// Lists the daemons that the command has left running. From now on they outlive peri, unless `stop` is called.
+    /// Lists the daemons that the command has left running. From now on they outlive peri, unless they are
+    /// enclosed or `stop` is called.
     pub async fn release_daemons(&mut self) -> Vec<Daemon> {
         if self.ended && !self.daemons.is_empty() {
-            self.leader.watchdog.forget(self.leader.session);
+            if self.enclosure.is_none() {
+                self.leader.watchdog.forget(self.leader.session);
+            }
             self.daemons = self.scan(Session::members).await;
         }
         let daemon = |member: &Member| Daemon {
-            pid: member.pid.as_raw_pid().unsigned_abs(),
+            pid: self.as_seen_inside(member.pid),
+            is_enclosed: self.enclosure.is_some(),
             name: member.name.clone(),
         };
         self.daemons.iter().map(daemon).collect()
@@ -146,7 +163,7 @@ async fn wait_for_any(members: &[Member]) {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        if !self.ended {
+        if !self.ended || (self.enclosure.is_some() && !self.daemons.is_empty()) {
             let _ = rustix::process::kill_process_group(self.leader.session.leader, Signal::KILL);
             // If peri exits before this thread has finished, the watchdog takes over.
             let leader = self.leader.clone();

@@ -5,7 +5,9 @@ use std::ffi::{c_int, c_void};
 use std::mem::{MaybeUninit, zeroed};
 use std::{io, ptr};
 
-use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::process::Pid;
+
+use super::launch::{Launched, Parent};
 
 /// What the parent passes to the child, and where the child leaves its error if exec fails.
 struct ChildContext<'a> {
@@ -20,18 +22,21 @@ extern "C" fn child(context: *mut c_void) -> c_int {
     127
 }
 
-/// Calls `exec` in a new process, and blocks until that process has replaced its program or exited. If `exec`
-/// fails, the child is reaped and the error is returned.
+/// Calls `exec` in a new process, and blocks until that process has replaced its program or exited.
 ///
 /// # Safety
 ///
 /// `exec` runs in our memory, on a 64 KiB stack with no guard page, so it must not allocate, lock, panic or
 /// use much stack.
-pub unsafe fn run_in_child(exec: &dyn Fn() -> io::Result<Infallible>) -> io::Result<Pid> {
+pub unsafe fn run_in_child(
+    exec: &dyn Fn() -> io::Result<Infallible>,
+    parent: Parent,
+) -> io::Result<Launched> {
     let mut context = ChildContext { exec, error: None };
     // 64 KiB, made of `u128` for the alignment that a stack needs.
     let mut stack = [MaybeUninit::<u128>::uninit(); 4096];
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    let adoption = if parent == Parent::CallersParent { libc::CLONE_PARENT } else { 0 };
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD | adoption;
     // SAFETY: `clone` returns only once the child has done with the stack and the context.
     // Signals are blocked meanwhile, so that no handler of ours runs in the child.
     let (pid, error) = unsafe {
@@ -43,12 +48,7 @@ pub unsafe fn run_in_child(exec: &dyn Fn() -> io::Result<Infallible>) -> io::Res
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         (pid, error)
     };
-    let pid = Pid::from_raw(pid.max(0)).ok_or(error)?;
-    if let Some(error) = context.error {
-        let _ = waitpid(Some(pid), WaitOptions::empty());
-        return Err(error);
-    }
-    Ok(pid)
+    Ok(Launched { pid: Pid::from_raw(pid.max(0)).ok_or(error)?, failure: context.error })
 }
 
 /// Gives the program the signals that it would have in a terminal, whatever peri handles or ignores.

@@ -161,6 +161,6 @@ pub fn watch(scratch: &Path) {
     }
     // Whatever path the watchdog was given, only a folder named like peri's own is removed.
     if scratch.file_name().is_some_and(|name| name.to_string_lossy().starts_with("peri-")) {
-        let _ = std::fs::remove_dir_all(scratch);
+        crate::files::remove_tree(scratch);
     }
 }

@@ -10,6 +10,7 @@ use std::os::windows::io::BorrowedHandle;
 use std::os::windows::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 
 pub use console::run_internal_role;
 pub use stream::{Input, Output};
@@ -17,7 +18,7 @@ pub use tree::Tree;
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
 use self::tree::JobObject;
-use super::{Invocation, Io, Process, SpawnError};
+use super::{Enclosure, Invocation, Io, Process, SpawnError};
 use crate::protocol::Size;
 
 /// Starts commands, each in a Job Object of its own.
@@ -29,6 +30,18 @@ impl Spawner {
     /// `peri` is the path of this program, which doubles as the console helper.
     pub fn new(peri: PathBuf, _scratch: PathBuf) -> Self {
         Self { peri }
+    }
+
+    /// Windows has no enclosures, and a command that was meant for one must not run without.
+    pub fn spawn_in(
+        &self,
+        invocation: &Invocation,
+        enclosure: Option<Arc<dyn Enclosure>>,
+    ) -> Result<Process, SpawnError> {
+        match enclosure {
+            Some(_) => Err(invocation.explain(io::ErrorKind::Unsupported.into())),
+            None => self.spawn(invocation),
+        }
     }
 
     pub fn spawn(&self, invocation: &Invocation) -> Result<Process, SpawnError> {

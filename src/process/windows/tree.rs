@@ -178,6 +178,11 @@ impl Tree {
         added.map(|()| Self { job, pid, exit: on_exit(process), awaited: None })
     }
 
+    /// The first process's pid as the command itself sees it.
+    pub fn own_pid(&self) -> u32 {
+        self.pid()
+    }
+
     pub fn pid(&self) -> u32 {
         self.pid
     }

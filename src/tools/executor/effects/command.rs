@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Approved, Effect};
 use crate::approval::{GitGuard, Subject, Verdict};
 use crate::backend::Backend;
-use crate::jobs::{Cause, Job, Label, Origin, Phase};
+use crate::jobs::{Cause, Confinement, Job, Label, Origin, Phase};
 use crate::output::{Cursor, last_lines};
 use crate::process::Exit;
 use crate::protocol::Action;
@@ -84,8 +84,9 @@ impl Command {
             shell: self.shell.describe(),
             folder: self.folder.clone(),
             origin: self.origin,
+            confinement: Confinement::None,
         };
-        Ok(executor.jobs.start(label, invocation, self.background)?)
+        Ok(executor.jobs.start(label, invocation, None, self.background)?)
     }
 
     /// How long the command stays in the foreground before it becomes a job. `None` if it never does.
