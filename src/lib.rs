@@ -18,6 +18,7 @@ pub mod output;
 pub mod process;
 pub mod protocol;
 pub mod runtime;
+pub mod sandbox;
 pub mod secrets;
 pub mod settings;
 pub mod shell;

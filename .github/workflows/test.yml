@@ -24,11 +24,14 @@ jobs:
           python-version: "3.12"
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y zsh fish ksh tmux openssh-server && sudo mkdir -p /run/sshd
+      # The sandbox's tests run as they would with the profile that `peri doctor` prints.
+      - if: runner.os == 'Linux'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - if: runner.os == 'macOS'
         run: brew install fish tmux
       - if: runner.os != 'Windows'
         run: |
-          pip install agent-client-protocol==1.2.0
+          pip install agent-client-protocol==1.2.0 pytest uv
           npm install --global @modelcontextprotocol/server-everything@2026.8.31
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings

@@ -152,7 +152,7 @@ impl Session {
             // The client has the user's words, unless they are from the past.
             Event::User { .. } if !self.is_loading => {}
             Event::Notice { level: Level::Error, text } if self.running.is_some() => self.last_error = text,
-            Event::Idle { outcome } => {
+            Event::Idle { outcome, .. } => {
                 self.end_prompt(outcome);
                 self.list_shells(Then::AnnounceOptions);
                 self.start_prompt();
@@ -264,6 +264,7 @@ impl Session {
             let answer =
                 match outcome["optionId"].as_str().filter(|_| outcome["outcome"] == json!("selected")) {
                     Some(updates::ONCE) => Answer::Once,
+                    Some(updates::FOR_RUN) => Answer::ForRun,
                     Some(updates::ALWAYS) => Answer::Always,
                     _ => Answer::No { note: None },
                 };

@@ -13,6 +13,7 @@ use crate::runtime::COMMANDS;
 
 pub const SHELL_OPTION: &str = "shell";
 pub const ONCE: &str = "once";
+pub const FOR_RUN: &str = "run";
 pub const ALWAYS: &str = "always";
 /// An editor has its own ways to do these, or no terminal to do them in.
 const NOT_OFFERED: [&str; 6] = ["new", "resume", "copy", "tty", "login", "quit"];
@@ -112,21 +113,23 @@ impl Updates {
         let subject = match &question.call.action {
             Action::Edit { diff, .. } => fenced("diff", &revealed(diff)),
             Action::Command { command, folder, .. } => {
-                fenced("", &revealed(&format!("{command}\n\nin {folder}")))
+                fenced("", &revealed(&format!("{command}\n\nin {folder}{}", question.manner_phrase())))
             }
             action => fenced("", &revealed(action.heading().1)),
         };
         let call = self
             .announce(&question.call)
             .content(vec![subject.into(), fenced("", &revealed(&question.reasons.join("\n"))).into()]);
-        let always = question.always.clone().unwrap_or_default();
         let options = [
-            (ONCE, "Allow once", PermissionOptionKind::AllowOnce),
-            (ALWAYS, &always, PermissionOptionKind::AllowAlways),
-            ("no", "Refuse", PermissionOptionKind::RejectOnce),
+            (ONCE, Some("Allow once"), PermissionOptionKind::AllowOnce),
+            (ALWAYS, question.always.as_deref(), PermissionOptionKind::AllowAlways),
+            (FOR_RUN, question.for_run.as_deref(), PermissionOptionKind::AllowAlways),
+            ("no", Some("Refuse"), PermissionOptionKind::RejectOnce),
         ];
-        let options = options.into_iter().filter(|(id, ..)| *id != ALWAYS || question.always.is_some());
-        let options = options.map(|(id, name, kind)| acp::PermissionOption::new(id, name, kind)).collect();
+        let options = options
+            .into_iter()
+            .filter_map(|(id, name, kind)| Some(acp::PermissionOption::new(id, name?, kind)))
+            .collect();
         (
             SessionUpdate::ToolCall(call.clone()),
             acp::RequestPermissionRequest::new(session.to_owned(), call.into(), options),

@@ -202,7 +202,14 @@ impl Agent {
             none => none.insert(instructions::load(&self.shared, self.tools.backend()).await),
         };
         self.shared.mcp.settled().await;
-        Ok(Prefix::new(&self.tools, &self.shared.mcp, &self.tools.backend().shell()?, instructions))
+        let has_sandbox = self.tools.has_sandbox().await;
+        Ok(Prefix::new(
+            &self.tools,
+            &self.shared.mcp,
+            &self.tools.backend().shell()?,
+            instructions,
+            has_sandbox,
+        ))
     }
 
     fn is_child(&self) -> bool {

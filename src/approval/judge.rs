@@ -79,6 +79,8 @@ pub struct Judge<'a> {
     git_guard: Option<GitGuard>,
     /// The command runs more than the readers that peri knows.
     runs_other_programs: bool,
+    /// Some part is not a plain read, and can pass only by a rule.
+    needs_rule: bool,
 }
 
 /// Why a part cannot pass, and the rule that would let it.
@@ -97,7 +99,14 @@ impl<'a> Judge<'a> {
     /// A guard's variables reach every program of a command, and would change how any other program uses git. So a
     /// command that runs others has no guard, and its git reads must be harmless without one.
     pub fn verdict(policy: &'a Policy<'a>, shell: &'a Shell, script: &Script, start: &Path) -> Verdict {
-        let mut judge = Self { policy, shell, is_guarded: true, git_guard: None, runs_other_programs: false };
+        let mut judge = Self {
+            policy,
+            shell,
+            is_guarded: true,
+            git_guard: None,
+            runs_other_programs: false,
+            needs_rule: false,
+        };
         let verdict = judge.script(script, start);
         if judge.git_guard.is_some() && judge.runs_other_programs {
             judge.is_guarded = false;
@@ -132,7 +141,7 @@ impl<'a> Judge<'a> {
             }
         }
         let grant = (rules_suffice && !rules.is_empty()).then_some(Grant::Rules(rules));
-        Verdict { concerns, grant, ..Verdict::default() }
+        Verdict { only_reads: concerns.is_empty() && !self.needs_rule, concerns, grant, ..Verdict::default() }
     }
 
     fn syntax(&self) -> Syntax {
@@ -256,13 +265,14 @@ impl<'a> Judge<'a> {
             self.runs_other_programs = true;
         }
         let Err(Objection { reason, .. }) = reading else { return Ok(()) };
+        self.needs_rule = true;
         let settings = self.policy.settings;
         let starts_command = |rule: &&String| rules::allows(rule, words, ignore_case);
         if settings.allow.iter().any(|rule| starts_command(&rule)) {
             return Ok(());
         }
         let covers = |rule: &String| self.saved_rule_covers(rule, &program, rest, &reason, part, start);
-        let mut saved = settings.saved_rules.iter().filter(starts_command).peekable();
+        let mut saved = settings.granted.rules.iter().filter(starts_command).peekable();
         if saved.peek().is_some() {
             return if saved.any(covers) { Ok(()) } else { Err(Reason::BeyondSavedRule.into()) };
         }
@@ -364,7 +374,11 @@ fn home(workspace: &Workspace, rest: &str, shell: &Shell) -> Result<String, Reas
 }
 
 /// A shell takes `link/..` back to where the link is, and the OS to the parent of its target. Both count.
-fn destinations(workspace: &Workspace, start: &Path, route: &Route) -> Result<Vec<PathBuf>, Reason> {
+pub(super) fn destinations(
+    workspace: &Workspace,
+    start: &Path,
+    route: &Route,
+) -> Result<Vec<PathBuf>, Reason> {
     let mut literal = start.to_owned();
     for step in route {
         let searches =

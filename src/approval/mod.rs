@@ -14,20 +14,26 @@ mod posix;
 mod powershell;
 mod readers;
 mod rules;
+mod sandboxed;
 mod saved_rules;
+mod survey;
 mod traps;
 mod verdict;
 
 use std::path::Path;
 
 pub use git::GitGuard;
-pub use path_access::Workspace;
+pub use path_access::{SandboxAccess, Workspace};
 pub use verdict::{Concern, Dynamic, Grant, Reason, Verdict};
 
 use self::judge::Judge;
 use self::part::Script;
 use self::path_access::Access;
+use self::sandboxed::Sandboxed;
+use crate::files::resolve_links;
 use crate::protocol::{ApprovalMode, Syntax};
+use crate::sandbox::Leave;
+use crate::secrets::files::{has_component, is_secret};
 use crate::settings::Settings;
 use crate::shell::Shell;
 
@@ -38,11 +44,15 @@ pub enum Subject {
         text: String,
         shell: Shell,
         folder: String,
+        leaves_sandbox: bool,
     },
     /// Keys for a program that is running in a terminal.
     Input {
         text: String,
         shell: Shell,
+        job: String,
+        /// The program can do no more than any command in the sandbox.
+        is_confined: bool,
     },
     /// A tool of an MCP server. Rules name it as they would a program.
     ServerTool {
@@ -68,33 +78,64 @@ pub struct Policy<'a> {
     pub settings: &'a Settings,
     /// `None` on a remote host, whose files cannot be looked at from here.
     pub workspace: Option<&'a Workspace<'a>>,
+    /// Whether `Verdict::only_reads` is worth finding out in the modes that have no other need to.
+    pub wants_only_reads: bool,
 }
 
 impl Policy<'_> {
     /// May walk the disk and run git, so this must not be called on the runtime's thread.
     pub fn judge(&self, subject: &Subject) -> Verdict {
         match subject {
-            Subject::Command { text, shell, folder } => self.command(text, shell, folder),
-            Subject::Input { text, shell } => self.input(text, shell),
+            Subject::Command { text, shell, folder, leaves_sandbox } => {
+                self.command(text, shell, folder, *leaves_sandbox)
+            }
+            Subject::Input { text, shell, job, is_confined } => self.input(text, shell, job, *is_confined),
             Subject::ServerTool { name } => self.server_tool(name),
-            Subject::Read { path } => self.file(path, Access::Contents),
+            Subject::Read { path } => Verdict {
+                only_reads: true,
+                ..self.unless_repeated(self.file(path, Access::Contents), format!("read {path}"))
+            },
             Subject::Write { path } => self.write(path),
         }
     }
 
-    /// Whether `subject` would pass as a read, whatever the mode and the rules allow.
-    pub fn only_reads(&self, subject: &Subject) -> bool {
-        let strictest = Policy { settings: &Settings::default(), workspace: self.workspace };
-        matches!(subject, Subject::Command { .. } | Subject::Read { .. })
-            && strictest.judge(subject).is_allowed()
+    /// The mode in force, which is `Auto` only with a sandbox.
+    fn mode(&self) -> ApprovalMode {
+        match self.settings.approve {
+            ApprovalMode::Auto if self.workspace.is_none_or(|workspace| workspace.sandbox.is_none()) => {
+                ApprovalMode::Ask
+            }
+            mode => mode,
+        }
     }
 
     /// In order of precedence: `deny` rules, traps, the mode, `allow` rules.
-    fn command(&self, command: &str, shell: &Shell, folder: &str) -> Verdict {
+    fn command(&self, command: &str, shell: &Shell, folder: &str, leaves_sandbox: bool) -> Verdict {
         let script = parse(command, shell.family.syntax());
-        let mut verdict = match self.settings.approve {
-            ApprovalMode::All => Verdict::default(),
-            _ => Judge::verdict(self, shell, &script, folder.as_ref()),
+        let start = Path::new(folder);
+        let as_read = || {
+            let without_rules = Policy { settings: &Settings::default(), ..*self };
+            self.wants_only_reads
+                .then(|| Judge::verdict(&without_rules, shell, &script, start))
+                .filter(|verdict| verdict.only_reads)
+        };
+        let mut verdict = match (self.mode(), self.workspace) {
+            (ApprovalMode::All, _) => Verdict { only_reads: as_read().is_some(), ..Verdict::default() },
+            (ApprovalMode::Auto, Some(workspace)) => {
+                let sandboxed = Sandboxed { policy: self, workspace, shell, script: &script, start };
+                if leaves_sandbox {
+                    sandboxed.outside()
+                } else {
+                    as_read().map_or_else(
+                        || sandboxed.inside(),
+                        |read| Verdict { sandbox: Some(Leave::default()), ..read },
+                    )
+                }
+            }
+            _ => self.unless_repeated(
+                Judge::verdict(self, shell, &script, start),
+                format!("{command} ({} in {folder})", shell.name),
+            ),
         };
         verdict.denied_by = deny::matching_rule(&self.settings.deny, &script, shell.family.syntax()).cloned();
         if !script.traps.is_empty() {
@@ -104,16 +145,35 @@ impl Policy<'_> {
         verdict
     }
 
-    /// Typing into a terminal can do anything, so no rule covers it. `deny` rules apply in case a shell is reading.
-    fn input(&self, text: &str, shell: &Shell) -> Verdict {
+    /// Lets `call` pass if the user has allowed exactly that for this run, and otherwise offers to where no rule fits.
+    fn unless_repeated(&self, mut verdict: Verdict, call: String) -> Verdict {
+        if self.settings.granted.calls.contains(&call) {
+            verdict.concerns.clear();
+        } else if !verdict.is_allowed() {
+            verdict.grant.get_or_insert(Grant::Repeat(call));
+        }
+        verdict
+    }
+
+    /// Typing into a terminal can do anything that its program can, so no rule covers it. `deny` rules apply in case a
+    /// shell is reading.
+    fn input(&self, text: &str, shell: &Shell, job: &str, is_confined: bool) -> Verdict {
         let script = parse(&text.replace('\r', "\n"), shell.family.syntax());
         let denied_by = deny::matching_rule(&self.settings.deny, &script, shell.family.syntax()).cloned();
-        Verdict { denied_by, ..self.ask_unless_all(|| Err(Reason::TerminalInput)) }
+        let call = format!("input to {job}");
+        let is_sandboxed = is_confined && self.mode() == ApprovalMode::Auto;
+        let passes = is_sandboxed || self.settings.granted.calls.contains(&call);
+        Verdict {
+            denied_by,
+            grant: Some(Grant::Input(call)),
+            sandbox: is_sandboxed.then(Leave::default),
+            ..self.ask_unless_all(|| if passes { Ok(()) } else { Err(Reason::TerminalInput) })
+        }
     }
 
     fn server_tool(&self, name: &str) -> Verdict {
         let is_named = |rule: &&String| rule.trim() == name;
-        let allowed = self.settings.allow.iter().chain(&self.settings.saved_rules).find(is_named);
+        let allowed = self.settings.allow.iter().chain(&self.settings.granted.rules).find(is_named);
         Verdict {
             denied_by: self.settings.deny.iter().find(is_named).cloned(),
             grant: Some(Grant::Rules(vec![name.to_owned()])),
@@ -122,15 +182,36 @@ impl Policy<'_> {
     }
 
     fn file(&self, path: &str, access: Access) -> Verdict {
-        self.ask_unless_all(|| self.workspace.ok_or(Reason::Remote)?.check(Path::new(path), access))
+        self.ask_unless_all(|| match self.workspace.ok_or(Reason::Remote)?.check(Path::new(path), access) {
+            Err(Reason::Outside(_))
+                if self.sandbox_allows(path, access) && !is_secret(&resolve_links(path.as_ref())) =>
+            {
+                Ok(())
+            }
+            checked => checked,
+        })
+    }
+
+    fn sandbox_allows(&self, path: &str, access: Access) -> bool {
+        let sandbox = self.workspace.and_then(|workspace| workspace.sandbox);
+        sandbox.is_some_and(|allows| allows(&resolve_links(path.as_ref()), access == Access::Write))
     }
 
     fn write(&self, path: &str) -> Verdict {
         let verdict = self.file(path, Access::Write);
-        match (self.settings.approve, self.workspace) {
+        match (self.mode(), self.workspace) {
             _ if !verdict.is_allowed() => verdict,
             (ApprovalMode::Ask, _) => {
                 Verdict { concerns: vec![Reason::Edit.into()], grant: Some(Grant::Edits), ..verdict }
+            }
+            (ApprovalMode::Auto, Some(workspace))
+                if !self.sandbox_allows(path, Access::Write)
+                    || has_component(path.as_ref(), &[".mcp.json"]) =>
+            {
+                Verdict {
+                    concerns: vec![Reason::Protected(workspace.shown(path.as_ref())).into()],
+                    ..verdict
+                }
             }
             (_, Some(workspace)) => self.ask_unless_all(|| git::check_write(workspace, Path::new(path))),
             (_, None) => verdict,

@@ -22,6 +22,9 @@ pub enum Access {
     Write,
 }
 
+/// Whether commands in the sandbox can use a path, with its links resolved, and with `true` write it.
+pub type SandboxAccess<'a> = &'a (dyn Fn(&Path, bool) -> bool + Sync);
+
 pub struct Workspace<'a> {
     /// With its links resolved, as is `logs`.
     pub root: &'a Path,
@@ -33,6 +36,8 @@ pub struct Workspace<'a> {
     pub resolve: &'a (dyn Fn(&str) -> String + Sync),
     /// Runs a program to its end. `None` if it cannot be started, takes too long, or the turn is interrupted.
     pub run: &'a (dyn Fn(Invocation) -> Option<Collected> + Sync),
+    /// `None` unless commands run in the sandbox.
+    pub sandbox: Option<SandboxAccess<'a>>,
 }
 
 impl Workspace<'_> {
@@ -40,15 +45,14 @@ impl Workspace<'_> {
         if path.starts_with('/') { (self.resolve)(path).into() } else { folder.join(path) }
     }
 
+    /// `path` as the user is shown it.
+    pub(super) fn shown(&self, path: &Path) -> String {
+        let inside = path.strip_prefix(self.root).ok().filter(|inside| !inside.as_os_str().is_empty());
+        inside.unwrap_or(path).display().to_string()
+    }
+
     pub(super) fn check(&self, path: &Path, access: Access) -> Result<(), Reason> {
-        let shown = || {
-            path.strip_prefix(self.root)
-                .ok()
-                .filter(|inside| !inside.as_os_str().is_empty())
-                .unwrap_or(path)
-                .display()
-                .to_string()
-        };
+        let shown = || self.shown(path);
         let outside = || Err(Reason::Outside(shown()));
         // Even looking at a network path would sign in to its server, and /proc/self is not the command's.
         let is_network = path.to_string_lossy().starts_with(r"\\") && !path.starts_with(self.root);
@@ -73,7 +77,7 @@ impl Workspace<'_> {
             Access::Listing => Ok(()),
             Access::Write
                 if is_either(&|path| has_component(path, &[".git", ".periwinkle"]))
-                    || self.is_read_at_start(&real) =>
+                    || self.start_up_files().any(|place| real.starts_with(place)) =>
             {
                 Err(Reason::ControlsPrograms(shown()))
             }
@@ -86,7 +90,7 @@ impl Workspace<'_> {
         }
     }
 
-    fn home(&self) -> Option<PathBuf> {
+    pub(super) fn home(&self) -> Option<PathBuf> {
         self.host.variable(if self.host.is_windows() { "USERPROFILE" } else { "HOME" }).map(PathBuf::from)
     }
 
@@ -99,14 +103,14 @@ impl Workspace<'_> {
         self.personal_folder().is_some_and(|home| is_personal(real, &home))
     }
 
-    /// Whether peri or a shell reads `real` as it starts. In a repository of dotfiles, links lead to such files.
-    fn is_read_at_start(&self, real: &Path) -> bool {
+    /// What peri or a shell reads as it starts. In a repository of dotfiles, links lead from there into the workspace.
+    pub(super) fn start_up_files(&self) -> impl Iterator<Item = PathBuf> {
         let named = |variable| self.host.variable(variable).map(PathBuf::from);
         let home = self.home().unwrap_or_default();
         let fish = named("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("fish");
         let zshenv = named("ZDOTDIR").unwrap_or(home).join(".zshenv");
         let places = [self.config.to_owned(), zshenv, fish.join("config.fish"), fish];
-        places.into_iter().chain(named("BASH_ENV")).any(|place| real.starts_with(resolve_links(&place)))
+        places.into_iter().chain(named("BASH_ENV")).map(|place| resolve_links(&place))
     }
 
     /// Checks every file that `walk` finds under `path`.

@@ -3,11 +3,26 @@
 use super::part::{Kind, Route, Script, Word, has_odd_characters};
 use crate::protocol::Syntax;
 
-/// Parses `text` as one command of plain words. Anything more counts as not understood.
+/// What changes the folder in fish, which this parser does not follow.
+const MOVERS: &[&str] = &["cd", "pushd", "popd", "prevd", "nextd", "builtin"];
+
+/// Parses `text` as one command of plain words, or in fish several joined by `&&`. Anything more counts as not
+/// understood.
 pub fn parse(text: &str, syntax: Syntax) -> Script {
     let mut script = Script::default();
-    match words(text.trim(), syntax) {
-        Some(words) => script.add(text, Kind::Command { words, piped: false }, &[Route::new()]),
+    // A piece that ends inside quotes is no list of words.
+    let pieces: Vec<_> = if syntax == Syntax::Fish { text.split(" && ").collect() } else { vec![text] };
+    let stays_put = |words: &Vec<Word>| {
+        pieces.len() == 1
+            || !words.first().and_then(Word::literal).is_some_and(|program| MOVERS.contains(&program))
+    };
+    match pieces.iter().map(|piece| words(piece.trim(), syntax).filter(stays_put)).collect::<Option<Vec<_>>>()
+    {
+        Some(commands) => {
+            for (piece, words) in pieces.iter().zip(commands) {
+                script.add(piece, Kind::Command { words, piped: false }, &[Route::new()]);
+            }
+        }
         None => {
             script.not_understood(text);
             // The pieces between operators can still match a `deny` rule.

@@ -12,13 +12,14 @@ struct Project {
     _folder: tempfile::TempDir,
     root: PathBuf,
     settings: Settings,
+    has_sandbox: bool,
 }
 
 impl Project {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("work");
-        let project = Self { _folder: folder, root, settings: Settings::default() };
+        let project = Self { _folder: folder, root, settings: Settings::default(), has_sandbox: false };
         std::fs::create_dir(&project.root).unwrap();
         project.run("sh", "mkdir src sub conf opts; echo 'fn main() {}' >src/main.rs; echo a >a.txt; echo b >b.txt; echo {} >package.json; echo x >sub/x
             echo .env >.gitignore; echo PASSWORD=1 >conf/.env; echo private >../diary; ln -s ../.. sub/out; touch opts/-delete
@@ -51,18 +52,25 @@ impl Project {
             config: elsewhere,
             host: &host,
             resolve: &resolve,
+            sandbox: self.has_sandbox.then_some(&|_, _| true),
         };
         let shell = Shell::new(family, "shell", "shell", host.environment());
-        Policy { settings: &self.settings, workspace: Some(&workspace) }.command(
+        Policy { settings: &self.settings, workspace: Some(&workspace), wants_only_reads: true }.command(
             command,
             &shell,
             self.root.to_str().unwrap(),
+            false,
         )
     }
 
     fn allows(&self, command: &str) -> bool {
         self.verdict(Family::Bash, command).is_allowed()
     }
+}
+
+/// What an answer of "always" would save.
+fn lasting_grant(verdict: Verdict) -> Option<Grant> {
+    verdict.grant.filter(|grant| !matches!(grant, Grant::Repeat(_)))
 }
 
 #[test]
@@ -215,7 +223,7 @@ fn suggested_rules_are_narrow() {
     for (command, rules) in cases.into_iter().chain(none.map(|command| (command, ""))) {
         let expected =
             (!rules.is_empty()).then(|| Grant::Rules(rules.split('|').map(str::to_owned).collect()));
-        assert_eq!(project.verdict(Family::Bash, command).grant, expected, "{command}");
+        assert_eq!(lasting_grant(project.verdict(Family::Bash, command)), expected, "{command}");
     }
 }
 
@@ -464,7 +472,7 @@ fn an_answer_of_always_covers_no_worse_form_than_a_harmless_one() {
         "base64",
         "docker volume",
     ];
-    project.settings.saved_rules = rules.map(String::from).into();
+    project.settings.granted.rules = rules.map(String::from).into();
     let covered = [
         "git clean -nd",
         "git reset -q src",
@@ -510,12 +518,12 @@ fn an_answer_of_always_covers_no_worse_form_than_a_harmless_one() {
     ];
     for command in worse {
         let verdict = project.verdict(Family::Bash, command);
-        assert!(!verdict.is_allowed() && verdict.grant.is_none(), "{command}");
+        assert!(!verdict.is_allowed() && lasting_grant(verdict).is_none(), "{command}");
     }
-    project.settings.allow = std::mem::take(&mut project.settings.saved_rules);
+    project.settings.allow = std::mem::take(&mut project.settings.granted.rules).into_iter().collect();
     assert!(worse.iter().all(|command| project.allows(command)));
     project.settings.allow.clear();
-    assert!(worse.iter().all(|command| project.verdict(Family::Bash, command).grant.is_none()));
+    assert!(worse.iter().all(|command| lasting_grant(project.verdict(Family::Bash, command)).is_none()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::GitGuard;
+use crate::sandbox::Leave;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Verdict {
@@ -14,19 +15,33 @@ pub struct Verdict {
     pub grant: Option<Grant>,
     /// Set if git passed as a read only on the condition that it runs with these variables.
     pub git_guard: Option<GitGuard>,
+    /// Set if the call is to run in the sandbox, with what it may do there beyond the usual.
+    pub sandbox: Option<Leave>,
+    /// The call is known to change nothing, and so needs no checkpoint.
+    pub only_reads: bool,
 }
 
 impl Verdict {
     pub fn is_allowed(&self) -> bool {
         self.denied_by.is_none() && self.concerns.is_empty()
     }
+
+    pub fn leaves_sandbox(&self) -> bool {
+        self.concerns.iter().any(|concern| concern.reason == Reason::LeavesSandbox)
+    }
 }
 
-/// What an answer of "always" gives.
+/// What an answer of "always", or "for this run", gives.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Grant {
-    /// Narrow rules, to be saved for the project.
+    /// Narrow rules.
     Rules(Vec<String>),
+    /// Narrow rules for leaving the sandbox.
+    Outside(Vec<String>),
+    /// This very call, until peri exits.
+    Repeat(String),
+    /// Any input to one job.
+    Input(String),
     /// The `edits` mode, until peri exits.
     Edits,
 }
@@ -113,6 +128,13 @@ pub enum Reason {
     RepositoryRunsProgram(String),
     #[error("git's configuration could not be checked")]
     UnclearConfiguration,
+
+    #[error("it changes the repository, which /undo does not take back")]
+    WritesGit,
+    #[error("outside the sandbox it can read, change and send anything that you can")]
+    LeavesSandbox,
+    #[error("{0} decides what runs, or could not be brought back")]
+    Protected(String),
 
     /// A dangerous mistake, which is asked about in every mode.
     #[error("{0}")]

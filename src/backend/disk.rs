@@ -1,13 +1,14 @@
 //! Writes one of the user's files so that a crash leaves the old or the new, and nothing else about it changes.
 
-use std::fs::{self, File, Metadata, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{LARGEST_FILE, ReplaceError, Replacement, Version};
+use super::pinned::Pinned;
+use super::{LARGEST_FILE, Links, ReplaceError, Replacement, Version};
 use crate::files::{self, overwrite, resolve_links};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,9 +21,12 @@ pub fn replace(replacement: &Replacement, workspace: &str) -> Result<(), Replace
     if !Path::new(workspace).is_dir() {
         return Err(ReplaceError::NoWorkspace(workspace.to_owned()));
     }
-    let path = resolve_links(replacement.path.as_ref());
-    let folder = path.parent().ok_or(io::Error::from(ErrorKind::IsADirectory))?;
-    fs::create_dir_all(folder)?;
+    let named = Path::new(&replacement.path);
+    let real = if replacement.links == Links::Follow { resolve_links(named) } else { named.to_owned() };
+    let (folder, name) =
+        real.parent().zip(real.file_name()).ok_or(io::Error::from(ErrorKind::IsADirectory))?;
+    let pinned = Pinned::folder(folder, replacement.links)?;
+    let (folder, path) = (&pinned.path, pinned.path.join(name));
     let _writing = WRITING.lock();
     let _lock = lock(folder)?;
     let present = match files::read(&path, LARGEST_FILE) {
@@ -65,7 +69,11 @@ fn lock(folder: &Path) -> io::Result<Option<File>> {
 
 fn write(path: &Path, folder: &Path, bytes: &[u8]) -> io::Result<()> {
     // Renaming would replace even a file that may not be written, so ask first.
-    let existing = match File::options().write(true).open(path) {
+    let mut options = File::options();
+    // The path's links have been resolved, so a link here has been put in since.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let existing = match options.write(true).open(path) {
         Ok(file) => Some((file.metadata()?, file)),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) => return Err(error),

@@ -2,6 +2,7 @@
 
 mod disk;
 mod local;
+mod pinned;
 mod ssh;
 
 use std::hash::{DefaultHasher, Hasher};
@@ -9,8 +10,10 @@ use std::io;
 use std::sync::Arc;
 
 pub use local::{Local, ShellList};
+pub use pinned::Links;
 pub use ssh::{Ssh, SshError};
 
+use self::pinned::Pinned;
 use crate::process::Invocation;
 use crate::shell::{ChoiceError, InvokeError, Request, Shell};
 use crate::wsl::WslError;
@@ -48,6 +51,7 @@ impl Version {
 /// New contents for a file, to be written only if the file is still as expected.
 pub struct Replacement {
     pub path: String,
+    pub links: Links,
     /// `None` if the file must not exist.
     pub expected: Option<Version>,
     pub bytes: Vec<u8>,
@@ -135,7 +139,7 @@ impl Backend {
     /// Reads a regular file of at most `limit` bytes, at a resolved path.
     pub async fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
         match self {
-            Self::Local(_) => read_here(path, limit).await,
+            Self::Local(_) => read_here(path, Links::Follow, limit).await,
             Self::Remote(ssh) => ssh.read(path, limit).await,
         }
     }
@@ -163,7 +167,8 @@ impl Backend {
 }
 
 /// Reads from this machine, without holding up the runtime.
-pub async fn read_here(path: &str, limit: u64) -> io::Result<Vec<u8>> {
+pub async fn read_here(path: &str, links: Links, limit: u64) -> io::Result<Vec<u8>> {
     let path = path.to_owned();
-    tokio::task::spawn_blocking(move || crate::files::read(path.as_ref(), limit)).await?
+    tokio::task::spawn_blocking(move || crate::files::read(&Pinned::new(path.as_ref(), links)?.path, limit))
+        .await?
 }

@@ -30,6 +30,7 @@ use self::recorder::{Checkpoint, OpenTurn, Recorder};
 use crate::backend::Backend;
 use crate::files::resolve_links;
 use crate::protocol::{Events, FileDiff, Level};
+use crate::sandbox::Survey;
 use crate::secrets::Secrets;
 
 /// A checkpoint that is quicker than this is taken when it is needed, and not ahead of time.
@@ -99,6 +100,11 @@ impl Checkpoints {
         Self { recorder, events, state: Mutex::default() }
     }
 
+    /// Why there can be no checkpoints in this workspace, if there cannot.
+    pub fn obstacle(&self) -> Option<&CheckpointError> {
+        self.recorder.as_ref().err()
+    }
+
     pub async fn begin_turn(&self, anchor: Anchor) {
         self.state.lock().await.anchor = anchor;
     }
@@ -133,11 +139,12 @@ impl Checkpoints {
 
     /// Returns once the workspace has been recorded as it was before this turn's first change.
     ///
-    /// `has_waited` says that the user has had time to edit files since the model's reply began.
-    pub async fn before_change(&self, has_waited: bool) {
+    /// `has_waited` says that the user has had time to edit files since the model's reply began. The user has
+    /// been told of any error.
+    pub async fn before_change(&self, has_waited: bool) -> Result<(), CheckpointError> {
         let mut state = self.state.lock().await;
         if matches!(state.phase, Phase::Changing(_)) {
-            return;
+            return state.failure.clone().map_or(Ok(()), Err);
         }
         let opened = match &self.recorder {
             Ok(recorder) => {
@@ -149,6 +156,16 @@ impl Checkpoints {
         state.failure = None;
         let turn = opened.map_err(|error| self.fail(&mut state, error)).ok();
         state.phase = Phase::Changing(turn);
+        state.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// What this turn's checkpoint has left out, and the likely secrets in it. Call this after `before_change`.
+    pub async fn survey(&self) -> Survey {
+        let surveyor = match (&self.state.lock().await.phase, &self.recorder) {
+            (Phase::Changing(Some(turn)), Ok(recorder)) => recorder.surveyor(turn),
+            _ => return Survey::default(),
+        };
+        spawn_blocking(surveyor).await.unwrap_or_default()
     }
 
     /// Records what the turn has changed, and tells the user.

@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::restore::{self, Restored};
-use super::scan::{Progress, Scan};
-use super::snapshot::{Change, Snapshot};
+use super::scan::{Progress, Scan, Scanned};
+use super::snapshot::{Change, Entry, Omission, Snapshot};
 use super::store::{Anchor, Lease, Store, Turn, TurnState};
+use crate::sandbox::Survey;
+use crate::secrets::files::{is_in_secret_folder, is_secret};
 
 pub type TrackedFiles = Box<dyn Fn(&Path, &[PathBuf]) -> Option<Vec<PathBuf>> + Send + Sync>;
 
@@ -29,6 +31,7 @@ pub struct Recorder {
 /// A snapshot whose contents cannot be pruned.
 pub struct Checkpoint {
     snapshot: Arc<Snapshot>,
+    linked_outside: Vec<PathBuf>,
     pub taken: Instant,
     pub took: Duration,
     _lease: Lease,
@@ -81,12 +84,18 @@ impl Recorder {
             list_tracked: &self.list_tracked,
             progress: &self.progress,
         };
-        let (snapshot, has_read_files) = scan.run(previous)?;
+        let Scanned { snapshot, has_read_files, linked_outside } = scan.run(previous)?;
         if has_read_files || snapshot.0.len() != previous.0.len() {
             self.store.save_index(&snapshot)?;
         }
         let snapshot = latest.insert(Arc::new(snapshot)).clone();
-        Ok(Checkpoint { snapshot, taken: Instant::now(), took: began.elapsed(), _lease: lease })
+        Ok(Checkpoint {
+            snapshot,
+            linked_outside,
+            taken: Instant::now(),
+            took: began.elapsed(),
+            _lease: lease,
+        })
     }
 
     /// Saves `before`, so that the turn can be taken back even if peri is killed during it.
@@ -95,6 +104,28 @@ impl Recorder {
         self.close_abandoned(&anchor.conversation, || Ok(before.snapshot.clone()))?;
         let turn = Turn::starting_now(anchor);
         Ok(OpenTurn { running: self.store.open_turn(&turn, &before.snapshot)?, turn, before })
+    }
+
+    /// Returns the work of finding what the sandbox must protect, by the checkpoint from before `turn`.
+    pub fn surveyor(&self, turn: &OpenTurn) -> impl FnOnce() -> Survey + use<> {
+        let (root, snapshot) = (self.root.clone(), turn.before.snapshot.clone());
+        let irreplaceable = turn.before.linked_outside.iter().map(|path| root.join(path)).collect();
+        move || {
+            let mut survey = Survey { irreplaceable, ..Survey::default() };
+            for (path, entry) in &snapshot.0 {
+                let full = root.join(path);
+                if entry.blob().is_some() && (is_secret(&full) || is_in_secret_folder(path.as_ref())) {
+                    survey.secrets.push(full);
+                } else if let Entry::LeftOut { why, .. } = entry {
+                    match why {
+                        Omission::Git => survey.repositories.push(full),
+                        Omission::TooLarge | Omission::Unreadable => survey.irreplaceable.push(full),
+                        Omission::Rebuildable => {}
+                    }
+                }
+            }
+            survey
+        }
     }
 
     pub fn close_turn(&self, OpenTurn { turn, before, running }: OpenTurn) -> io::Result<Vec<Change>> {

@@ -62,12 +62,21 @@ pub struct Scan<'a> {
     pub progress: &'a Progress,
 }
 
+pub struct Scanned {
+    pub snapshot: Snapshot,
+    pub has_read_files: bool,
+    /// The files that have a hard link elsewhere, where a change could not be taken back.
+    pub linked_outside: Vec<PathBuf>,
+}
+
 /// What a walk has found.
 #[derive(Default)]
 struct Listing {
     /// Everything but files.
     entries: Vec<(OsString, Entry)>,
     files: Vec<FoundFile>,
+    /// The files with several names, each with its inode and how many names it has.
+    linked: Vec<(u64, u64, PathBuf)>,
 }
 
 struct FoundFile {
@@ -85,8 +94,8 @@ struct Walk<'a> {
 }
 
 impl Scan<'_> {
-    /// The caller must hold a lease on the store. Returns the snapshot, and whether any file had to be read.
-    pub fn run(&self, previous: &Snapshot) -> io::Result<(Snapshot, bool)> {
+    /// The caller must hold a lease on the store.
+    pub fn run(&self, previous: &Snapshot) -> io::Result<Scanned> {
         fs::read_dir(self.root)?;
         self.progress.found.store(0, Relaxed);
         self.progress.recorded.store(0, Relaxed);
@@ -99,13 +108,16 @@ impl Scan<'_> {
                 return Err(io::Error::other(format!("the workspace has more than {MOST_PATHS} files")));
             }
             walk.add_tracked_files();
-            self.record(walk.listing.into_inner(), previous)
+            let mut listing = walk.listing.into_inner();
+            let linked_outside = linked_outside(std::mem::take(&mut listing.linked));
+            let (snapshot, has_read_files) = self.record(listing, previous)?;
+            Ok(Scanned { snapshot, has_read_files, linked_outside })
         })
     }
 
     fn record(
         &self,
-        Listing { entries, mut files }: Listing,
+        Listing { entries, mut files, .. }: Listing,
         previous: &Snapshot,
     ) -> io::Result<(Snapshot, bool)> {
         let mut snapshot = Snapshot::default();
@@ -155,6 +167,12 @@ impl Scan<'_> {
         pack.finish()?;
         Ok((snapshot, true))
     }
+}
+
+fn linked_outside(mut linked: Vec<(u64, u64, PathBuf)>) -> Vec<PathBuf> {
+    linked.sort();
+    let incomplete = linked.chunk_by(|a, b| a.0 == b.0).filter(|names| (names.len() as u64) < names[0].1);
+    incomplete.flatten().map(|(.., path)| path.clone()).collect()
 }
 
 /// Removes and returns the largest files, until the rest are within the budget.
@@ -226,6 +244,13 @@ impl Walk<'_> {
     /// Sockets, pipes and devices have no contents, and are passed over.
     fn add_leaf(&self, path: PathBuf, metadata: &Metadata, found: &mut Listing) {
         if metadata.is_file() {
+            #[cfg(unix)]
+            {
+                use std::os::unix::fs::MetadataExt;
+                found
+                    .linked
+                    .extend((metadata.nlink() > 1).then(|| (metadata.ino(), metadata.nlink(), path.clone())));
+            }
             let stamp = Stamp::of(metadata, self.began);
             found.files.push(FoundFile {
                 path: path.into(),
@@ -242,6 +267,7 @@ impl Walk<'_> {
         let mut listing = self.listing.lock();
         listing.entries.append(&mut found.entries);
         listing.files.append(&mut found.files);
+        listing.linked.append(&mut found.linked);
     }
 
     /// A file that git tracks is recorded even inside a folder that looks rebuildable.

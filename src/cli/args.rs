@@ -33,8 +33,8 @@ pub struct Args {
     #[arg(long, global = true, value_name = "WHICH")]
     shell: Option<String>,
 
-    /// What runs without a question: reads, reads and edits, or everything
-    #[arg(long, global = true, value_name = "MODE", value_parser = ["ask", "edits", "all"], ignore_case = true)]
+    /// What runs without a question: whatever stays in the sandbox (the default), reads, reads and edits, or everything
+    #[arg(long, global = true, value_name = "MODE", value_parser = ["auto", "ask", "edits", "all"], ignore_case = true)]
     approve: Option<String>,
 
     /// Change a setting for this launch

@@ -16,10 +16,12 @@ pub async fn run(Handle { ops, mut events }: Handle, prompt: String, json: bool)
     // Only the last reply is the answer. Words before a call are progress.
     let mut reply = String::new();
     let mut reply_is_whole = false;
+    let mut refusals = 0;
     let mut last_outcome = Outcome::Failed;
     while let Some(event) = events.next().await {
         match &event {
-            Event::Idle { outcome } => {
+            Event::Idle { outcome, refused } => {
+                refusals += refused;
                 last_outcome = *outcome;
                 out.line(&std::mem::take(&mut reply));
                 ops.send(Op::Shutdown);
@@ -43,6 +45,11 @@ pub async fn run(Handle { ops, mut events }: Handle, prompt: String, json: bool)
             out.text += &json_line(&event)?;
         }
         let is_last = matches!(event, Event::Exited { .. });
+        if is_last && refusals > 0 && !json {
+            let count =
+                if refusals == 1 { "1 request was".into() } else { format!("{refusals} requests were") };
+            progress.line(&format!("{count} refused, because nobody could be asked."));
+        }
         if is_last || events.is_empty() {
             // Progress that nobody reads is no reason to stop.
             let _ = flush(&mut progress.text, io::stderr()).await;

@@ -1,5 +1,6 @@
 //! Keeps track of the daemons that finished commands have left, so that they can be named and stopped.
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 
 use crate::process::{Daemon, GRACE, Tree};
@@ -7,10 +8,15 @@ use crate::process::{Daemon, GRACE, Tree};
 /// Shared by an agent and its children, since a daemon outlives them all.
 #[derive(Default)]
 pub struct Daemons {
-    /// Each with the ID of its job.
-    trees: Mutex<Vec<(String, Tree)>>,
+    trees: Mutex<Vec<Kept>>,
     /// Those on the far side of a relay, which can be named but not watched.
     far: Mutex<Vec<Daemon>>,
+}
+
+struct Kept {
+    job: String,
+    tree: Tree,
+    is_enclosed: bool,
 }
 
 impl Daemons {
@@ -20,7 +26,7 @@ impl Daemons {
         if !daemons.is_empty() {
             // Forgets those that have ended, so that the list does not grow for ever.
             self.running().await;
-            self.trees.lock().push((job.to_owned(), tree));
+            self.trees.lock().push(Kept { job: job.to_owned(), tree, is_enclosed: daemons[0].is_enclosed });
         }
         daemons
     }
@@ -31,19 +37,25 @@ impl Daemons {
 
     /// Stops the daemons of one job. Returns false if it has none.
     pub(super) async fn stop(&self, job: &str) -> bool {
-        let found = self.trees.lock().extract_if(.., |(id, _)| id == job).next();
-        let Some((_, mut tree)) = found else { return false };
+        let found = self.trees.lock().extract_if(.., |kept| kept.job == job).next();
+        let Some(Kept { mut tree, .. }) = found else { return false };
         tree.stop(GRACE).await;
         true
+    }
+
+    /// Stops those in the sandbox, which must not outlive peri.
+    pub(super) async fn stop_enclosed(&self) {
+        let trees: Vec<_> = self.trees.lock().extract_if(.., |kept| kept.is_enclosed).collect();
+        join_all(trees.into_iter().map(|mut kept| async move { kept.tree.stop(GRACE).await })).await;
     }
 
     pub async fn running(&self) -> Vec<Daemon> {
         let trees = std::mem::take(&mut *self.trees.lock());
         let mut running = self.far.lock().clone();
-        for (job, mut tree) in trees {
-            let daemons = tree.release_daemons().await;
+        for mut kept in trees {
+            let daemons = kept.tree.release_daemons().await;
             if !daemons.is_empty() {
-                self.trees.lock().push((job, tree));
+                self.trees.lock().push(kept);
             }
             running.extend(daemons);
         }

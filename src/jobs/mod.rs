@@ -17,6 +17,7 @@ use self::daemons::Daemons;
 use crate::output::{Capture, first_line};
 use crate::process::{Daemon, Enclosure, Exit, Invocation, Io, Scratch, SpawnError};
 use crate::protocol::{Events, Level};
+use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 use crate::settings::SettingsStore;
 
@@ -40,22 +41,22 @@ pub enum JobError {
 }
 
 /// What a job is, as people and models are told.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Label {
     pub command: String,
     pub shell: String,
     pub folder: String,
     pub origin: Origin,
-    pub confinement: Confinement,
+    /// `None` outside the sandbox.
+    pub confinement: Option<Confinement>,
 }
 
-/// How far a job is kept in the sandbox.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Confinement {
-    None,
-    /// It is in the sandbox, with more access than commands have unasked.
-    Loosened,
-    Full,
+/// A command's place in the sandbox.
+#[derive(Clone)]
+pub struct Confinement {
+    pub sandbox: Arc<Sandbox>,
+    /// The user has let it do more than other commands there.
+    pub is_loosened: bool,
 }
 
 /// The jobs of one agent.
@@ -104,6 +105,11 @@ impl Jobs {
     /// The daemons that finished commands have left, and that will outlive peri.
     pub async fn daemons(&self) -> Vec<Daemon> {
         self.daemons.running().await.into_iter().filter(|daemon| !daemon.is_enclosed).collect()
+    }
+
+    /// Stops the daemons in the sandbox, giving them the same grace as any job.
+    pub async fn stop_enclosed_daemons(&self) {
+        self.daemons.stop_enclosed().await;
     }
 
     /// Stops everything that `job` has started, even if only daemons are left of it. Returns false if nothing was.
@@ -240,7 +246,7 @@ impl Jobs {
             });
         }
         // An enclosed daemon's pid would name another process for the user.
-        if let Some(note) = job.daemon_note().filter(|_| job.label.confinement == Confinement::None) {
+        if let Some(note) = job.daemon_note().filter(|_| job.label.confinement.is_none()) {
             self.events.notice(Level::Info, note);
         }
         if job.is_background() {

@@ -6,6 +6,7 @@ use super::{Cause, Job, Origin, Phase, Worker};
 use crate::output::{Capture, byte_size, first_line, last_lines};
 use crate::process::{Daemon, Exit};
 use crate::protocol::elapsed;
+use crate::sandbox::Ran;
 
 const TAIL_LINES: usize = 60;
 const TAIL_BYTES: usize = 6000;
@@ -59,14 +60,27 @@ impl Job {
         Some(format!("Detached, and {fate} unless killed: {}", Daemon::list(&daemons)))
     }
 
-    /// The exit code or signal, and the process information, a line each.
+    /// Where the sandbox has been in the command's way, as far as that can be told.
+    fn sandbox_notes(&self) -> Vec<String> {
+        let Some(confinement) = &self.label.confinement else { return Vec::new() };
+        let output = self.streams().iter().map(Capture::excerpt).collect::<String>();
+        let has_failed = self.exit() != Some(Exit::Code(0));
+        confinement.sandbox.notes(&Ran {
+            command: &self.label.command,
+            folder: self.label.folder.as_ref(),
+            output: &output,
+            has_failed,
+        })
+    }
+
+    /// The exit code or signal, what the sandbox has to say, and the process information, a line each.
     pub fn facts(&self) -> String {
         let mut text = match self.exit() {
             Some(Exit::Code(code)) => format!("Exit Code: {code}\n"),
             Some(signal) => format!("Killed by: {signal}\n"),
             None => String::new(),
         };
-        text.extend(self.daemon_note().map(|note| note + "\n"));
+        text.extend(self.daemon_note().into_iter().chain(self.sandbox_notes()).map(|note| note + "\n"));
         // Writing to a `String` cannot fail.
         let _ = match self.worker {
             Worker::Command { own_pid: pid, .. } if cfg!(unix) => {

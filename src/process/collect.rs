@@ -48,7 +48,14 @@ impl Spawner {
         bytes: Vec<u8>,
         bounds: Bounds,
     ) -> Result<Collected, RunError> {
-        let Process { mut tree, output, errors, input } = self.spawn(invocation)?;
+        self.spawn(invocation)?.collect(bytes, bounds).await
+    }
+}
+
+impl Process {
+    /// Does the work of `Spawner::collect_with_input` for a program that has been started.
+    pub async fn collect(self, bytes: Vec<u8>, bounds: Bounds) -> Result<Collected, RunError> {
+        let Self { mut tree, output, errors, input } = self;
         let _writing = input.map(|input| AbortOnDropHandle::new(tokio::spawn(input.finish_with(bytes))));
         let exited = tree.exited().shared();
         let finished = async move {

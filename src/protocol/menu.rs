@@ -13,6 +13,7 @@ pub enum Topic {
     Rewind,
     Jobs,
     Permissions,
+    Sandbox,
     Confirm,
     /// A front end's own history of input. Its choices are text, not commands.
     Drafts,
@@ -21,7 +22,7 @@ pub enum Topic {
 impl Topic {
     /// Its updates only keep an open panel current. The others' are the rest of an answer.
     pub fn is_live(self) -> bool {
-        matches!(self, Self::Jobs | Self::Permissions | Self::Logins)
+        matches!(self, Self::Jobs | Self::Permissions | Self::Sandbox | Self::Logins)
     }
 }
 

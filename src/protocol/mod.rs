@@ -32,6 +32,8 @@ pub enum Op {
     Interrupt,
     /// Move the running command to the background.
     Background,
+    /// Change to the next approval mode, at once.
+    NextApprovalMode,
     Answer {
         question: u64,
         answer: Answer,
@@ -150,6 +152,8 @@ pub enum Event {
     },
     Idle {
         outcome: Outcome,
+        /// How many calls and connections were refused since the last `Idle` because nobody could be asked.
+        refused: u64,
     },
     /// Everything has been stopped. No event follows.
     Exited {
@@ -173,7 +177,12 @@ impl Event {
             Self::CallEnd(end) => [&mut end.summary, &mut end.output].into_iter().for_each(visit),
             Self::Question(question) => {
                 question.call.action.for_each_text(visit);
-                question.reasons.iter_mut().chain(&mut question.always).for_each(visit);
+                question
+                    .reasons
+                    .iter_mut()
+                    .chain(&mut question.for_run)
+                    .chain(&mut question.always)
+                    .for_each(visit);
             }
             Self::Menu(menu) | Self::MenuUpdate(menu) => {
                 let cells = menu.items.iter_mut().flat_map(|item| &mut item.columns);
@@ -245,6 +254,7 @@ pub struct Status {
     /// The workspace, with its host if that is remote.
     pub folder: String,
     pub approve: ApprovalMode,
+    pub sandbox: SandboxState,
     pub jobs: usize,
     pub usage: Usage,
 }
@@ -261,10 +271,44 @@ pub struct Usage {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ApprovalMode {
+    /// Commands run in the sandbox. Without one, this is `Ask`.
     #[default]
+    Auto,
     Ask,
     Edits,
     All,
+}
+
+impl ApprovalMode {
+    /// The mode that Shift-Tab leads to, which is never `All`.
+    pub fn next(self) -> Self {
+        match self {
+            Self::Auto => Self::Ask,
+            Self::Ask => Self::Edits,
+            Self::Edits | Self::All => Self::Auto,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Ask => "ask",
+            Self::Edits => "edits",
+            Self::All => "all",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxState {
+    /// It has not been needed yet, or is starting.
+    #[default]
+    Untried,
+    /// It has proved itself.
+    On,
+    /// There is none, for this reason.
+    Unavailable(String),
 }
 
 /// The size of a terminal.

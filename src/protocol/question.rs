@@ -8,15 +8,28 @@ use super::Call;
 pub struct Question {
     pub id: u64,
     pub call: Call,
+    /// How a command would run, where that is not plainly: `outside the sandbox`, `as a job`, `in a terminal`.
+    pub manner: Vec<&'static str>,
     /// Which parts need approval, and why.
     pub reasons: Vec<String>,
+    /// What `Answer::ForRun` would do, if that answer is offered.
+    pub for_run: Option<String>,
     /// What `Answer::Always` would do, if that answer is offered.
     pub always: Option<String>,
+}
+
+impl Question {
+    /// `manner` as the end of a sentence.
+    pub fn manner_phrase(&self) -> String {
+        self.manner.iter().map(|manner| format!(", {manner}")).collect()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Answer {
     Once,
+    /// Until peri exits.
+    ForRun,
     Always,
     /// Run this command instead.
     Edited(String),

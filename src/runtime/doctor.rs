@@ -1,4 +1,4 @@
-//! `peri doctor`: checks the settings, the shells and the model, by the same paths that a conversation uses.
+//! `peri doctor`: checks the settings, the shells, the sandbox and the model, by the same paths that a conversation uses.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use super::{Options, Resume, StartError, State, commands};
 use crate::agent::{Agent, TurnError};
 use crate::model::{ModelError, Provider};
 use crate::output::first_line;
-use crate::protocol::elapsed;
+use crate::protocol::{SandboxState, elapsed};
 use crate::shell::Shell;
 
 /// A shell that takes longer than this to print a word is stuck in its start-up file.
@@ -47,6 +47,8 @@ pub async fn doctor(options: Options, mut report: impl FnMut(Check)) {
     };
     check_settings(&state, &mut |health, text| note("Settings", health, text));
     check_shells(&state, &mut |health, text| note("Shells", health, text)).await;
+    let (health, text) = check_sandbox(&state).await;
+    note("Sandbox", health, text);
     if let Err(error) = check_model(&state, &mut agent, &mut |text| note("Model", Health::Good, text)).await {
         note("Model", Health::Failed, error.to_string());
     }
@@ -107,6 +109,25 @@ async fn try_shell(state: &State, shell: &Shell) -> Result<String, String> {
         "{} could not run `echo` ({problem}).\nCheck its start-up files, or choose another with --shell.",
         shell.describe()
     ))
+}
+
+async fn check_sandbox(state: &State) -> (Health, String) {
+    if let Ok(shell) = state.tools.backend().shell() {
+        state.sandbox.is_available(&shell).await;
+    }
+    match state.sandbox.state() {
+        SandboxState::On => {
+            (Health::Good, "It has kept a test command from files, sockets and processes outside".into())
+        }
+        SandboxState::Untried => (Health::Warning, "It cannot be tried without a shell".into()),
+        SandboxState::Unavailable(reason) => {
+            let remedy = state
+                .sandbox
+                .remedy()
+                .unwrap_or_else(|| "Until there is one, `auto` asks as `ask` does.".into());
+            (Health::Warning, format!("There is none: {reason}.\n{remedy}"))
+        }
+    }
 }
 
 async fn check_model(

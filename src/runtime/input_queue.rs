@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{State, commands, query};
-use crate::protocol::{Event, Input, Op, Outcome, Query, Status, Usage};
+use crate::protocol::{Event, Input, Op, Outcome, Query, SandboxState, Status, Usage};
+use crate::settings::Settings;
 
 /// Something that needs the conversation, and so is done one at a time.
 pub enum Work {
@@ -29,6 +30,8 @@ pub struct InputQueue {
     steering_taken: watch::Receiver<Vec<String>>,
     jobs_changed: watch::Receiver<()>,
     usage_changed: watch::Receiver<Usage>,
+    sandbox_changed: watch::Receiver<SandboxState>,
+    settings_changed: watch::Receiver<Arc<Settings>>,
     /// Cancels the work in hand.
     working: Option<CancellationToken>,
     /// How the last work ended, until `Event::Idle` has said so.
@@ -46,6 +49,8 @@ impl InputQueue {
         let mut queue = Self {
             jobs_changed: state.tools.jobs().changes(),
             usage_changed: state.usage.subscribe(),
+            sandbox_changed: state.sandbox.changes(),
+            settings_changed: state.settings.changes(),
             steering_taken: steering.subscribe(),
             state,
             ops,
@@ -80,7 +85,9 @@ impl InputQueue {
                     }
                     return Some(work);
                 }
-                (None, Some(outcome)) => self.state.events.send(Event::Idle { outcome }),
+                (None, Some(outcome)) => {
+                    self.state.events.send(Event::Idle { outcome, refused: self.state.asker.take_refusals() })
+                }
                 (None, None) => self.listen().await,
             }
         }
@@ -128,6 +135,8 @@ impl InputQueue {
             _ = self.jobs_changed.changed() => self.show_jobs(),
             () = tokio::time::sleep(Duration::from_secs(1)), if shows_ages => self.show_jobs(),
             _ = self.usage_changed.changed() => {}
+            _ = self.sandbox_changed.changed() => {}
+            _ = self.settings_changed.changed() => {}
             _ = self.steering_taken.changed() => {}
         }
     }
@@ -154,6 +163,12 @@ impl InputQueue {
             Op::TakeBack => self.take_back(),
             Op::Interrupt => self.interrupt(),
             Op::Background => state.tools.jobs().move_foreground_to_background(),
+            Op::NextApprovalMode => {
+                state.outcome(
+                    state.settings.set("approve", state.settings.get().approve.next().name()).map(drop),
+                );
+                state.tools.prepare_sandbox();
+            }
             Op::Answer { question, answer } => state.asker.answer(question, answer),
             Op::ProviderKey(key) => state.key_prompt.answer(key),
             Op::Watch(id) => state.viewer.watch(id.and_then(|id| state.tools.jobs().find(&id).ok())),

@@ -28,6 +28,7 @@ use crate::mcp::Mcp;
 use crate::model::{Message, ModelError, Models};
 use crate::process::Daemon;
 use crate::protocol::{Asker, Event, EventReceiver, Events, Input, Level, Op, Outcome, Status, Usage};
+use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
 use crate::tools::Executor;
@@ -69,6 +70,7 @@ struct State {
     asker: Arc<Asker>,
     mcp: Arc<Mcp>,
     checkpoints: Arc<Checkpoints>,
+    sandbox: Arc<Sandbox>,
     models: Arc<Models>,
     history: History,
     usage: watch::Sender<Usage>,
@@ -99,6 +101,7 @@ impl State {
             shell: backend.shell().map_or("no shell".into(), |shell| shell.label()),
             folder: backend.project_name(),
             approve: settings.approve,
+            sandbox: self.sandbox.state(),
             jobs: self.tools.jobs().running().len(),
             usage: *self.usage.borrow(),
         }
@@ -107,10 +110,12 @@ impl State {
     /// Stops every job and MCP server, and removes the temporary files.
     async fn close(&self) {
         self.viewer.close();
-        let (stopped, ()) = tokio::join!(self.tools.jobs().dispose(), self.mcp.close());
+        let jobs = self.tools.jobs();
+        let (stopped, (), ()) = tokio::join!(jobs.dispose(), jobs.stop_enclosed_daemons(), self.mcp.close());
         if !stopped.is_empty() {
             self.say(Level::Warning, format!("Stopped {}.", stopped.join(", ")));
         }
+        self.sandbox.close().await;
         // A background child agent may have changed files since the last turn.
         self.checkpoints.end_turn().await;
         if let daemons @ [_, ..] = &self.tools.jobs().daemons().await[..] {
@@ -166,6 +171,9 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, work: Work, cancel: &Can
     let anchor =
         Anchor { conversation: agent.conversation.id().to_owned(), record: agent.conversation.head() };
     state.checkpoints.begin_turn(anchor).await;
+    // This forgets the daemons that have ended, which would otherwise keep the sandbox from being renewed.
+    state.tools.jobs().daemons().await;
+    state.tools.prepare_sandbox();
     let result = agent.turn(cancel).await.map(drop);
     state.checkpoints.end_turn().await;
     if let Err(TurnError::Interrupted) = result {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -18,6 +19,7 @@ use crate::mcp::Mcp;
 use crate::model::{self, Keys, Models};
 use crate::process::Scratch;
 use crate::protocol::{Asker, EventReceiver, Level, event_channel};
+use crate::sandbox::{Sandbox, Surroundings};
 use crate::secrets::Secrets;
 use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
 use crate::shell::Host;
@@ -79,6 +81,14 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
     let Assembled { state, agent, steering, events } = assemble(options).await?;
     let (ops, op_receiver) = Ops::channel();
     let queue = InputQueue::new(state.clone(), op_receiver, steering);
+    if state.is_attended() {
+        // The status line is to say whether there is a sandbox, but the first frame comes first.
+        let tools = Arc::downgrade(&state.tools);
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            tools.upgrade().inspect(|tools| tools.prepare_sandbox());
+        });
+    }
     tokio::spawn(super::run(state, agent, queue));
     Ok(Handle { ops, events })
 }
@@ -113,8 +123,22 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         Mcp::new(scratch.clone(), folder.into(), key_variables.clone(), secrets.clone(), events.clone());
     let git = Git { host: host.clone(), scratch: scratch.clone(), hidden_variables: key_variables.clone() };
     let checkpoints = Arc::new(Checkpoints::new(&backend, &places.data, git, events.clone()));
-    let jobs = Jobs::new(scratch, settings.clone(), events.clone(), secrets.clone());
+    let jobs = Jobs::new(scratch.clone(), settings.clone(), events.clone(), secrets.clone());
     let asker = Arc::new(Asker::new(options.attended));
+    let sandbox = Sandbox::new(Surroundings {
+        workspace: backend.workspace().into(),
+        host: host.clone(),
+        scratch,
+        places: places.clone(),
+        settings: settings.clone(),
+        asker: asker.clone(),
+        events: events.clone(),
+        key_variables: key_variables.clone(),
+    });
+    // What runs unasked has to be undoable.
+    if let Some(obstacle) = checkpoints.obstacle() {
+        sandbox.disable(obstacle);
+    }
     let shared = Shared {
         models: models.clone(),
         settings: settings.clone(),
@@ -136,6 +160,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         asker: asker.clone(),
         mcp: mcp.clone(),
         checkpoints: checkpoints.clone(),
+        sandbox: sandbox.clone(),
     };
     let role = Role::Main { delegate: Arc::new(shared.clone()), outlives_turn: !options.one_turn };
     let tools = Arc::new(Executor::new(services, backend, jobs, role));
@@ -151,6 +176,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         asker,
         mcp,
         checkpoints,
+        sandbox,
         models,
         history,
         usage: shared.usage,

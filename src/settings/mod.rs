@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use places::Places;
+pub use project::{Granted, Scope};
 pub use store::SettingsStore;
 
 use crate::output::Encoding;
@@ -35,10 +36,13 @@ pub struct Settings {
     pub model_stall_seconds: u32,
     pub approve: ApprovalMode,
     pub allow: Vec<String>,
-    /// The answers of "always", which cover less than a rule that the user has written.
+    /// What the user's answers have allowed, for the project and for this run.
     #[serde(skip)]
-    pub saved_rules: Vec<String>,
+    pub granted: Granted,
     pub deny: Vec<String>,
+    pub sandbox_read: Vec<String>,
+    pub sandbox_write: Vec<String>,
+    pub sandbox_hosts: Vec<String>,
     pub shell_auto_background_seconds: u32,
     pub shell_max_background_jobs: usize,
     pub shell_background_log_max_bytes: u64,
@@ -61,10 +65,13 @@ impl Default for Settings {
             max_calls: None,
             model_retries: 5,
             model_stall_seconds: 300,
-            approve: ApprovalMode::Ask,
+            approve: ApprovalMode::default(),
             allow: Vec::new(),
-            saved_rules: Vec::new(),
+            granted: Granted::default(),
             deny: Vec::new(),
+            sandbox_read: Vec::new(),
+            sandbox_write: Vec::new(),
+            sandbox_hosts: Vec::new(),
             shell_auto_background_seconds: 120,
             shell_max_background_jobs: 10,
             shell_background_log_max_bytes: 8 << 20,
@@ -73,6 +80,13 @@ impl Default for Settings {
             max_child_agents: 4,
             mcp_servers: BTreeMap::new(),
         }
+    }
+}
+
+impl Settings {
+    /// Whether `shell-pass-env` lets commands see the variable `name`.
+    pub fn passes_variable(&self, name: &str) -> bool {
+        self.shell_pass_env.iter().any(|passed| passed.eq_ignore_ascii_case(name))
     }
 }
 
@@ -136,9 +150,12 @@ pub const KEYS: &[Key] = &[
     key("max-calls", false, "A turn fails rather than make more tool calls than this"),
     key("model-retries", false, "How often a failed request is tried again"),
     key("model-stall-seconds", false, "A stream that is silent for this long is retried"),
-    key("approve", true, "What runs without a question: `ask`, `edits` or `all`"),
+    key("approve", true, "What runs without a question: `auto`, `ask`, `edits` or `all`"),
     key("allow", true, "Command prefixes that run without a question"),
     key("deny", false, "Command prefixes that never run"),
+    key("sandbox-read", true, "More paths that commands in the sandbox may read"),
+    key("sandbox-write", true, "More paths that commands in the sandbox may write"),
+    key("sandbox-hosts", true, "Hosts that commands in the sandbox may reach without a question"),
     key(
         "shell-auto-background-seconds",
         false,
@@ -147,7 +164,11 @@ pub const KEYS: &[Key] = &[
     key("shell-max-background-jobs", false, "How many jobs may run at once"),
     key("shell-background-log-max-bytes", false, "A job whose log passes this size is stopped"),
     key("shell-output-encoding", true, "The encoding that commands write, such as `cp850` or `shift_jis`"),
-    key("shell-pass-env", true, "Provider key variables that commands may see"),
+    key(
+        "shell-pass-env",
+        true,
+        "Provider keys that commands may see, and other secret variables for the sandbox",
+    ),
     key("max-child-agents", false, "How many child agents may run at once"),
     key("mcp-servers", true, "MCP servers by name"),
 ];

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use toml::{Table, Value};
 
-use super::project::Grants;
+use super::project::{Granted, Grants, Scope};
 use super::{KEYS, Places, Settings, SettingsError, layer, merge, user_file};
 use crate::files;
 
@@ -27,7 +28,8 @@ struct State {
     grants: Grants,
     /// The flags, then one layer for each change made since.
     this_run: Vec<Table>,
-    merged: Arc<Settings>,
+    granted_for_run: Granted,
+    merged: watch::Sender<Arc<Settings>>,
 }
 
 fn settings_file(folder: &Path) -> PathBuf {
@@ -70,7 +72,12 @@ impl SettingsStore {
 
     /// Returns a snapshot of the merged settings, which later changes do not affect.
     pub fn get(&self) -> Arc<Settings> {
-        self.state.lock().merged.clone()
+        self.state.lock().merged.borrow().clone()
+    }
+
+    /// Changes whenever a setting or a grant may have.
+    pub fn changes(&self) -> watch::Receiver<Arc<Settings>> {
+        self.state.lock().merged.subscribe()
     }
 
     /// Changes a setting for this run, and returns its proper name. A list adds to the earlier ones; an empty list
@@ -91,7 +98,7 @@ impl SettingsStore {
     /// Each setting's name, value and source.
     pub fn describe(&self) -> Vec<[String; 3]> {
         let state = self.state.lock();
-        let values = Table::try_from(&*state.merged).unwrap_or_default();
+        let values = Table::try_from(&**state.merged.borrow()).unwrap_or_default();
         let layers = state.layers();
         let describe = |name: &str| {
             let value = match values.get(name) {
@@ -141,25 +148,39 @@ impl SettingsStore {
         self.change_grants(|grants| grants.trusted = accepted)
     }
 
-    pub fn saved_rules(&self) -> Vec<String> {
-        self.state.lock().grants.allow.clone()
+    /// What answers have allowed in one scope.
+    pub fn granted(&self, scope: Scope) -> Granted {
+        let state = self.state.lock();
+        if scope == Scope::Run { state.granted_for_run.clone() } else { state.grants.granted.clone() }
     }
 
-    pub fn save_rules(&self, rules: &[String]) -> Result<(), SettingsError> {
-        self.change_grants(|grants| {
-            grants.allow.retain(|rule| !rules.contains(rule));
-            grants.allow.extend_from_slice(rules);
-        })
+    /// Changes what is allowed in one scope. If saving fails, the change still holds for this run.
+    pub fn grant(&self, scope: Scope, change: impl FnOnce(&mut Granted)) -> Result<(), SettingsError> {
+        if scope == Scope::Project {
+            return self.change_grants(|grants| change(&mut grants.granted));
+        }
+        let mut state = self.state.lock();
+        change(&mut state.granted_for_run);
+        state.merge();
+        Ok(())
     }
 
-    pub fn remove_rule(&self, rule: &str) -> Result<(), SettingsError> {
-        self.change_grants(|grants| grants.allow.retain(|saved| saved != rule))
+    /// Takes something back in whichever scope has it. Returns false if neither does.
+    pub fn revoke(&self, remove: impl Fn(&mut Granted) -> bool) -> Result<bool, SettingsError> {
+        let scopes =
+            [Scope::Run, Scope::Project].into_iter().filter(|scope| remove(&mut self.granted(*scope)));
+        let scopes: Vec<_> = scopes.collect();
+        scopes.iter().try_for_each(|scope| self.grant(*scope, |granted| _ = remove(granted)))?;
+        Ok(!scopes.is_empty())
     }
 
     /// Every rule's list (`allow` or `deny`), text and source.
     pub fn rules(&self) -> Vec<(&'static str, String, &'static str)> {
-        let mut rules: Vec<_> =
-            self.saved_rules().into_iter().map(|rule| ("allow", rule, "saved answers")).collect();
+        let mut rules = Vec::new();
+        for (scope, source) in [(Scope::Project, "saved answers"), (Scope::Run, "answers in this run")] {
+            let Granted { rules: prefixes, calls, .. } = self.granted(scope);
+            rules.extend(prefixes.into_iter().chain(calls).map(|rule| ("allow", rule, source)));
+        }
         for (source, layer) in self.state.lock().layers() {
             for list in ["allow", "deny"] {
                 let texts =
@@ -210,7 +231,8 @@ impl State {
 
     fn merge(&mut self) {
         let merged = merge::merge(self.layers().iter().map(|(_, layer)| layer));
-        self.merged = Arc::new(Settings { saved_rules: self.grants.allow.clone(), ..merged });
+        let granted = self.grants.granted.joined_with(&self.granted_for_run);
+        self.merged.send_replace(Arc::new(Settings { granted, ..merged }));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::backend::BackendError;
 use crate::jobs::JobError;
+use crate::sandbox::SandboxError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
@@ -31,6 +32,8 @@ pub enum ToolError {
     Backend(#[from] BackendError),
     #[error(transparent)]
     Job(#[from] JobError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
 }
 
 impl ToolError {

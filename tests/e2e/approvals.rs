@@ -13,7 +13,7 @@ fn where_nobody_can_be_asked_reads_run_and_the_rest_is_refused_with_the_reason()
     let risky = ["echo x > keep.txt", "echo \"$(touch marker)\"", "find . -delete", "cat ~/.ssh/config"];
     let model =
         Model::start([run(chain), run(&format!("{chain}; touch x"))].into_iter().chain(risky.map(run)));
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     sandbox.sh("git init -q; mkdir sub; echo kept >keep.txt");
     sandbox.plain("go\ny\nyes\n");
     let results = model.results();
@@ -31,7 +31,7 @@ fn a_committed_bare_repository_cannot_turn_a_read_into_a_program() {
         run("git status; git diff").with(json!({"dir_path": "sub"})),
         run("git status"),
     ]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     sandbox.sh(r#"git init -q ../origin; cd ../origin; git init -q --bare sub; mkdir sub/tree; touch sub/tree/f sub/objects/f sub/refs/f
         printf '[core]\nrepositoryformatversion = 0\nbare = false\nworktree = tree\nfsmonitor = "touch %s/ran; false"\n' "$HOME" >sub/config
         git add .; git commit -qm x; git clone -q . ../work; cd ../work; touch -t 200001010000 sub/HEAD"#);
@@ -61,7 +61,7 @@ fn the_file_tools_follow_the_mode() {
     };
     for (mode, allowed) in [("ask", 1), ("edits", 0b11001), ("all", 0x1ff)] {
         let model = Model::start(steps());
-        let sandbox = Sandbox::new().with_model(&model).flags(&["--approve", mode]);
+        let sandbox = Sandbox::asking(&model).flags(&["--approve", mode]);
         sandbox.sh("echo a >plain; echo A=1 >.env; echo x >~/diary; ln -s ~ out");
         sandbox.exec();
         for (index, result) in model.results().iter().enumerate() {
@@ -80,7 +80,7 @@ fn peris_own_logs_can_be_read_freely() {
         Step::then(move |request| run(&format!("grep -c 5 {}", log(&request.text())))),
         Step::then(move |request| read(&log(&request.text()))),
     ]);
-    Sandbox::new().with_model(&model).exec();
+    Sandbox::asking(&model).exec();
     model.results().iter().for_each(|result| has!(result; ! REFUSED));
 }
 
@@ -131,7 +131,7 @@ fn provider_keys_reach_no_child_request_or_saved_file() {
 #[test]
 fn typing_as_a_question_appears_approves_nothing() {
     let model = Model::start([run("touch made")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut tui = sandbox.tui();
     tui.keys("go\r").wait_for("Run this in");
     tui.keys("yes 1 more thing\r").wait_for("› yes 1 more thing");
@@ -155,7 +155,7 @@ fn always_edit_and_a_note() {
             ("run_shell_command", json!({"command": "touch never"})),
         ]),
     ]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut tui = sandbox.tui();
     has!(tui.keys("go\r").wait_for_question(), "Always allow `touch`", "/work");
     tui.keys("a").wait_for("mkdir wrong");
@@ -182,7 +182,7 @@ fn always_edit_and_a_note() {
 #[test]
 fn an_edit_is_approved_on_its_diff_and_a_change_meanwhile_survives() {
     let model = Model::start([edit("f", "old", "new\u{202e}")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     sandbox.write("f", "old\n");
     let mut tui = sandbox.tui();
     has!(tui.keys("go\r").wait_for_question(), "Change f?", "-old", "+new<U+202E>");
@@ -194,7 +194,7 @@ fn an_edit_is_approved_on_its_diff_and_a_change_meanwhile_survives() {
 #[test]
 fn the_line_interface_asks_too() {
     let model = Model::start([run("touch one\u{200b}"), run("touch two")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
     terminal.wait_for("/help lists");
     has!(terminal.keys("go\r").wait_for("y = yes"), "touch one<U+200B>");
@@ -217,7 +217,7 @@ fn the_line_interface_asks_too() {
 fn always_for_an_edit_lasts_for_the_run_and_covers_only_plain_edits() {
     use crate::files::write;
     let model = Model::start([write("one", "x"), write("two", "x"), write(".git/config", "x")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut tui = sandbox.tui();
     has!(tui.keys("go\r").wait_for_question(), "Create one?", "Allow edits in the workspace");
     has!(tui.keys("a").wait_for("Create .git/config?"); ! "Allow edits");
@@ -228,7 +228,7 @@ fn always_for_an_edit_lasts_for_the_run_and_covers_only_plain_edits() {
 #[cfg(unix)]
 fn a_long_note_is_not_cut_through_a_key() {
     let key = "sk-0123456789abcdefghijklmnop";
-    let sandbox = Sandbox::new().with_model(&Model::start([run("touch x")])).env("PERI_API_KEY", key);
+    let sandbox = Sandbox::asking(&Model::start([run("touch x")])).env("PERI_API_KEY", key);
     let mut tui = sandbox.tui();
     tui.keys("go\r").wait_for_question();
     tui.keys(&format!("n{} {key}\r", "x".repeat(180))).wait_for("Done.");
@@ -252,7 +252,7 @@ fn a_repositorys_own_configuration_runs_nothing_in_an_unasked_read() {
                 .into_iter()
                 .chain(setting.contains("filter").then(|| run("git status"))),
         );
-        let sandbox = Sandbox::new().with_model(&model);
+        let sandbox = Sandbox::asking(&model);
         sandbox.sh(&format!("{prepare}; {setting}; echo b >f"));
         sandbox.exec();
         model.results().iter().for_each(|result| has!(result, "would run a program"));
@@ -264,7 +264,7 @@ fn a_repositorys_own_configuration_runs_nothing_in_an_unasked_read() {
 fn the_edits_mode_leaves_alone_what_decides_which_programs_run() {
     let asked = ["hooks/pre-commit", "included", "not-yet-included", "linked", "dotfiles/zshenv"];
     let model = Model::start(asked.iter().chain(&["plain"]).map(|path| write(path, "x")));
-    let sandbox = Sandbox::new().with_model(&model).flags(&["--approve", "edits"]);
+    let sandbox = Sandbox::asking(&model).flags(&["--approve", "edits"]);
     sandbox.sh(
         "git init -q; git config core.hooksPath hooks; git config include.path ../included; git config --add include.path ../not-yet-included
         mkdir dotfiles; touch included ../outside dotfiles/zshenv; ln ../outside linked; ln -s $PWD/dotfiles/zshenv ~/.zshenv",
@@ -285,7 +285,7 @@ fn in_the_home_folder_its_settings_and_histories_ask() {
         write(".profile", "x"),
     ];
     let model = Model::start(asked.into_iter().chain([read("notes.txt"), run("ls -a")]));
-    let sandbox = Sandbox::new().with_model(&model).flags(&["--approve", "edits", "-C", "../home"]);
+    let sandbox = Sandbox::asking(&model).flags(&["--approve", "edits", "-C", "../home"]);
     sandbox.sh("cd; mkdir -p .config/gh; echo token | tee .bash_history .config/gh/hosts.yml notes.txt");
     sandbox.exec();
     let results = model.results();

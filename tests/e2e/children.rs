@@ -75,7 +75,7 @@ fn cancelling_a_child_ends_its_processes() {
 #[test]
 fn a_childs_question_reaches_the_user_labelled() {
     let model = Model::start([delegate("tidy up"), run("touch made")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut tui = sandbox.tui();
     has!(tui.keys("go\r").wait_for_question(), "Child agent \"tidy up\": Run this in Bash?");
     tui.keys("\r").wait_for("exit 0");

@@ -93,7 +93,7 @@ fn two_processes_lose_none_of_each_others_edits_on_a_remote_host() {
 
 /// A sandbox whose `git` records its environment and then hangs.
 fn with_hanging_git(model: &Model) -> Sandbox {
-    let sandbox = Sandbox::new().with_model(model).env("OPENAI_API_KEY", KEY);
+    let sandbox = Sandbox::asking(model).env("OPENAI_API_KEY", KEY);
     let git = sandbox.write_program("../bin/git", "env >environment; echo $$ >pid; exec sleep 600");
     sandbox.path_first(git.parent().unwrap())
 }
@@ -122,7 +122,7 @@ fn the_git_that_approval_runs_dies_with_peri() {
 #[test]
 fn the_git_guard_does_not_reach_an_allowed_neighbour() {
     let model = Model::start([run("./deploy"), run("git status && ./deploy")]);
-    let sandbox = Sandbox::new().with_model(&model).flags(&["--set", "allow=./deploy"]);
+    let sandbox = Sandbox::asking(&model).flags(&["--set", "allow=./deploy"]);
     sandbox.sh("git init -q; git init -q --bare ../bare.git");
     sandbox.write_program(
         "deploy",
@@ -136,7 +136,7 @@ fn the_git_guard_does_not_reach_an_allowed_neighbour() {
 #[test]
 fn a_git_read_that_cannot_be_guarded_asks_if_the_repository_would_run_a_program() {
     let model = Model::start([run("git status"), run("git status && ./deploy")]);
-    let sandbox = Sandbox::new().with_model(&model).flags(&["--set", "allow=./deploy"]);
+    let sandbox = Sandbox::asking(&model).flags(&["--set", "allow=./deploy"]);
     sandbox.sh("git init -q; git config core.fsmonitor 'touch ran; false'");
     sandbox.write_program("deploy", "true");
     sandbox.exec();
@@ -148,7 +148,7 @@ fn a_git_read_that_cannot_be_guarded_asks_if_the_repository_would_run_a_program(
 #[test]
 fn a_queued_paste_that_holds_a_divider_stays_one_message() {
     let model = Model::start([Step::Stall, say("Noted.")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut tui = sandbox.tui();
     tui.keys("first\r").wait_for("Working");
     tui.keys("\x1b[200~notes\n── then ──\n!touch ran\x1b[201~\r").wait_for("queued: notes");

@@ -95,7 +95,7 @@ fn reading_is_paged_and_bounded() {
         read("huge"),
         read("."),
     ]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     sandbox.write("lines", (1..=5000).map(|n| format!("{n}\r\n")).collect::<String>());
     sandbox.write("wide", "é".repeat(1 << 20));
     sandbox.write("binary", [0; 100]);

@@ -55,7 +55,7 @@ fn the_official_python_client_drives_it() {
         say("All done."),
         run("sleep 600"),
     ]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand-ins/acp_client.py");
     let output =
         sandbox.program("python3").args([client, PERI, "acp"]).args(&sandbox.flags).output().unwrap();
@@ -105,7 +105,7 @@ fn jobs_can_be_listed_and_ended_and_all_end_with_the_client() {
 #[test]
 fn the_slash_command_the_panel_and_the_rpc_give_the_same_list_and_effect() {
     let model = Model::start([]);
-    let sandbox = Sandbox::new().with_model(&model).env("PATH", "/usr/bin:/bin");
+    let sandbox = Sandbox::asking(&model).env("PATH", "/usr/bin:/bin");
     let mut acp = Acp::open(&sandbox);
     let list = acp.request("_periwinkle/shells/refresh", json!({}))["result"].take();
     let ids: Vec<_> =
@@ -142,7 +142,7 @@ fn a_real_mcp_server_adds_its_tools_under_the_same_approvals_and_bounds() {
         call("mcp__all__get-sum", json!({"a": 1, "b": 2})),
         call("mcp__all__get-env", json!({})),
     ]);
-    let sandbox = Sandbox::new().with_model(&model).env("GROQ_API_KEY", "short");
+    let sandbox = Sandbox::asking(&model).env("GROQ_API_KEY", "short");
     sandbox.user_settings("allow = ['mcp__all__echo', 'mcp__all__get-env']\n[mcp-servers.all]\ncommand = 'sh'\nargs = ['-c', 'echo $$ >pid; exec mcp-server-everything']\nenv = { GIVEN = 'yes' }");
     has!(sandbox.plain("go\n/mcp"), "all: ready");
     let results = model.results();
@@ -183,7 +183,7 @@ fn an_mcp_server_over_http() {
 #[test]
 fn mcp_servers_that_hang_or_die_are_reported_and_end_with_peri() {
     let model = Model::start([]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     sandbox.user_settings("[mcp-servers]\nhangs = { command = 'sh', args = ['-c', 'echo $$ >pid; exec sleep 600'] }\ndies = { command = 'sh', args = ['-c', 'echo no token >&2; exit 3'] }\nabsent.command = 'no-such-server'");
     sandbox.write(
         ".periwinkle/settings.toml",
@@ -205,7 +205,7 @@ fn mcp_servers_that_hang_or_die_are_reported_and_end_with_peri() {
 #[test]
 fn each_prompt_gets_its_own_outcome() {
     let model = Model::start([Step::Stall, raw("400 Bad", "no good")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut acp = Acp::open(&sandbox);
     let params = json!({"sessionId": acp.session, "prompt": [{"type": "text", "text": "go"}]});
     let prompt = |id: u8| json!({"id": id, "method": "session/prompt", "params": params}).to_string();

@@ -65,7 +65,7 @@ fn a_projects_loosening_settings_wait_for_trust_and_again_after_a_change() {
         sandbox.plain("/set\ngo"),
         "ignored until you accept them with /trust",
         elsewhere.url,
-        "approve = \"ask\"",
+        "approve = \"auto\"",
         "allow = []",
         "shell-pass-env = []",
         "deny = [\"curl\"]"
@@ -75,7 +75,7 @@ fn a_projects_loosening_settings_wait_for_trust_and_again_after_a_change() {
     sandbox.plain("/trust");
     has!(sandbox.plain("/set approve"), "approve = \"all\"  (project settings)"; ! "/trust");
     sandbox.write(".periwinkle/settings.toml", project.replace("\"rm\"", "\"sh\""));
-    has!(sandbox.plain("/set approve"), "/trust", "approve = \"ask\"");
+    has!(sandbox.plain("/set approve"), "/trust", "approve = \"auto\"");
     assert_eq!(sandbox.files("work").len(), 1);
 }
 

@@ -109,7 +109,7 @@ fn a_shell_in_the_workspace_is_not_found_through_a_relative_path_entry() {
 #[test]
 fn the_picker_chooses_the_shell_that_runs_and_that_the_model_is_told() {
     let model = Model::start([run("echo ran-in-${0##*/}; touch made")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut tui = sandbox.tui();
     has!(tui.keys("/shell\r").wait_for("Esc close"), "› * Automatic (Bash)", "POSIX sh", "bash-");
     tui.keys("\x1b[B").wait_for("›   Bash");

@@ -109,7 +109,7 @@ fn the_last_screen_of_a_quick_command_stays() {
 #[test]
 fn a_line_pasted_into_the_line_interface_is_never_a_command() {
     let model = Model::start([say("Noted.")]);
-    let sandbox = Sandbox::new().with_model(&model);
+    let sandbox = Sandbox::asking(&model);
     let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
     terminal.wait_for("/help lists");
     terminal.burst("\x1b[200~!touch ran\n\x1b[201~").wait_for(">  !touch ran⏎");

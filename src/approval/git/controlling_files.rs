@@ -17,18 +17,32 @@ pub fn check_write(workspace: &Workspace, path: &Path) -> Result<(), Reason> {
     tops.extend(top_of(&real).filter(|top| *top != tops[0]));
     for folder in tops {
         let site = Site { workspace, folder, is_guarded: false };
-        let places =
-            configuration(&site).ok_or(Reason::UnclearConfiguration)?.into_iter().chain(hooks(&site));
-        if places.map(|place| resolve_links(&place)).any(|place| real.starts_with(place)) {
-            return Err(Reason::ControlsPrograms(
-                real.strip_prefix(workspace.root).unwrap_or(&real).display().to_string(),
-            ));
+        if controlling_files(&site)
+            .ok_or(Reason::UnclearConfiguration)?
+            .iter()
+            .any(|place| real.starts_with(place))
+        {
+            return Err(Reason::ControlsPrograms(workspace.shown(&real)));
         }
     }
     Ok(())
 }
 
-fn top_of(path: &Path) -> Option<&Path> {
+/// The hooks and the configuration of the site's repository, with their links resolved. `None` if git cannot say.
+pub fn controlling_files(site: &Site) -> Option<Vec<PathBuf>> {
+    Some(configuration(site)?.into_iter().chain(hooks(site)).map(|place| resolve_links(&place)).collect())
+}
+
+/// Whether a git command may run a hook, which could in turn run the workspace's code.
+pub fn has_active_hooks(site: &Site) -> bool {
+    let is_active =
+        |hook: &PathBuf| hook.is_file() && hook.extension().is_none_or(|ending| ending != "sample");
+    hooks(site).iter().any(is_active)
+        || ask_plainly(site, ["config", "--get-regexp", "^hook\\."]).is_none_or(|named| !named.is_empty())
+}
+
+/// The top folder of the repository that holds `path`.
+pub fn top_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").exists())
 }
 

@@ -5,9 +5,12 @@ mod contents;
 mod controlling_files;
 mod guard;
 mod query;
+mod writes;
 
-pub use controlling_files::check_write;
+pub use controlling_files::{check_write, controlling_files, has_active_hooks, top_of};
 pub use guard::GitGuard;
+pub use query::tracked;
+pub use writes::GitCall;
 
 use super::Reason;
 use super::options::{Argument, Parsed};
@@ -67,13 +70,9 @@ const READERS: &[(&str, &str, &str, bool)] = &[
 
 /// Whether this looks like a read, however it is then judged. The user who approves one expects no more of it.
 pub fn names_a_reader(words: &[Word]) -> bool {
-    let mut rest = words;
-    while let [option, after @ ..] = rest
-        && let Some(option) = option.literal().filter(|word| word.starts_with('-'))
-    {
-        rest = after.get(usize::from(option == "-C" || option == "-c")..).unwrap_or_default();
-    }
-    rest.first()
+    GitCall::new(words)
+        .rest
+        .first()
         .and_then(Word::literal)
         .is_some_and(|word| READERS.iter().any(|(name, ..)| name.split(' ').next() == Some(word)))
 }

@@ -1,5 +1,7 @@
 //! Runs git for approval's own questions.
 
+use std::path::{Path, PathBuf};
+
 use super::guard::{KEEP_INDEX, NO_PROGRAMS, ONLY_EXPLICIT_BARE};
 use crate::approval::readers::Site;
 use crate::process::{Invocation, Io};
@@ -14,6 +16,13 @@ pub fn ask<'a>(site: &Site, arguments: impl IntoIterator<Item = &'a str>) -> Opt
 /// Like `ask`, with the configuration as it is. Only for questions that read neither the index nor the files.
 pub fn ask_plainly<'a>(site: &Site, arguments: impl IntoIterator<Item = &'a str>) -> Option<String> {
     run(site, arguments.into_iter().map(str::to_owned))
+}
+
+/// Those of `files` that the repository whose top is the site's folder tracks.
+pub fn tracked(site: &Site, files: &[&Path]) -> Vec<PathBuf> {
+    let names = files.iter().filter_map(|file| file.strip_prefix(site.folder).ok()?.to_str());
+    let listing = ask(site, ["--literal-pathspecs", "ls-files", "-z", "--"].into_iter().chain(names));
+    listing.unwrap_or_default().split_terminator('\0').map(|name| site.folder.join(name)).collect()
 }
 
 fn run(site: &Site, arguments: impl Iterator<Item = String>) -> Option<String> {

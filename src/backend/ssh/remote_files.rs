@@ -59,7 +59,7 @@ impl Ssh {
     }
 
     pub(in crate::backend) async fn replace(&self, replacement: Replacement) -> Result<(), ReplaceError> {
-        let Replacement { path, expected, bytes } = replacement;
+        let Replacement { path, expected, bytes, .. } = replacement;
         let checksum = match expected {
             None => String::new(),
             Some(expected) => match self.read_with_checksum(&path, LARGEST_FILE).await {

@@ -40,7 +40,9 @@ impl ApprovalPrompt {
         self.shown_at = Some(Instant::now());
         printer.line(&format!("Approval needed\n{}", revealed(&heading(&self.question.call))));
         match &self.question.call.action {
-            Action::Command { folder, .. } => printer.line(&format!("in {}", revealed(folder))),
+            Action::Command { folder, .. } => {
+                printer.line(&format!("in {}{}", revealed(folder), self.question.manner_phrase()))
+            }
             Action::Edit { diff, .. } => printer.line(&revealed(diff)),
             _ => {}
         }
@@ -57,9 +59,11 @@ impl ApprovalPrompt {
     fn prompt(&self, printer: &mut Printer) {
         let always =
             self.question.always.as_ref().map(|always| format!("a = {always}, ")).unwrap_or_default();
+        let for_run =
+            self.question.for_run.as_ref().map(|for_run| format!("r = {for_run}, ")).unwrap_or_default();
         printer.end_line();
         printer.write(&format!(
-            "y = yes, {always}{}n [NOTE] = no: ",
+            "y = yes, {for_run}{always}{}n [NOTE] = no: ",
             if self.is_command() { "e = edit, " } else { "" }
         ));
     }
@@ -72,6 +76,7 @@ impl ApprovalPrompt {
         let answer = match (word.to_lowercase().as_str(), rest) {
             _ if std::mem::take(&mut self.editing) && !word.is_empty() => Answer::Edited(line.to_owned()),
             ("y" | "yes", "") if is_armed => Answer::Once,
+            ("r" | "run", "") if is_armed && self.question.for_run.is_some() => Answer::ForRun,
             ("a" | "always", "") if is_armed && self.question.always.is_some() => Answer::Always,
             ("n" | "no", note) if is_armed => {
                 Answer::No { note: Some(note.to_owned()).filter(|note| !note.is_empty()) }
@@ -85,7 +90,7 @@ impl ApprovalPrompt {
                 self.prompt(printer);
                 // Anything that is not an attempt at an answer is the user's next message.
                 return (rest.is_empty()
-                    && ["", "y", "yes", "a", "always", "e", "edit", "n", "no"].contains(&word))
+                    && ["", "y", "yes", "r", "run", "a", "always", "e", "edit", "n", "no"].contains(&word))
                 .then_some(None);
             }
         };

@@ -20,7 +20,7 @@ use self::key_entry::KeyEntry;
 use self::keyboard::Keyboard;
 use self::lines::Lines;
 use super::printer::{Printer, flush};
-use crate::protocol::{Event, Input, Level, Op, Outcome};
+use crate::protocol::{ApprovalMode, Event, Input, Level, Op, Outcome};
 use crate::runtime::{Handle, Ops};
 use crate::secrets::Secrets;
 use crate::tui::overlays::attach::{self, Attached, DETACH};
@@ -33,6 +33,7 @@ struct Plain {
     keyboard: Option<Keyboard>,
     secrets: Arc<Secrets>,
     busy: bool,
+    mode: Option<ApprovalMode>,
     /// The user's own lines are on the screen already, unless they come from a script or the past.
     typed_something: bool,
     queued: usize,
@@ -68,6 +69,7 @@ pub async fn run(
         keyboard,
         secrets,
         busy: prompt.is_some(),
+        mode: None,
         typed_something: false,
         queued: 0,
         questions: VecDeque::new(),
@@ -91,6 +93,7 @@ pub async fn run(
             biased;
             event = events.next() => match event {
                 Some(Event::Status(status)) if !std::mem::replace(&mut greeted, true) => {
+                    plain.mode = Some(status.approve);
                     let model = status.model.unwrap_or("no model yet (see /model)".into());
                     plain.printer.line(&format!("Periwinkle · {model} · {} · /help lists the commands", status.shell));
                     plain.prompt();
@@ -215,6 +218,7 @@ impl Plain {
                 (true, KeyCode::Char('c')) if !editor.draft.is_empty() => editor.draft.replace(""),
                 (true, KeyCode::Char('c')) => self.ops.send(Op::Interrupt),
                 (true, KeyCode::Char('d')) if editor.draft.is_empty() => self.ops.send(Op::Shutdown),
+                (_, KeyCode::BackTab) => self.ops.send(Op::NextApprovalMode),
                 (true, KeyCode::Char('z')) if cfg!(unix) => keyboard.suspend().await?,
                 _ => {
                     let Some(line) = editor.key(key) else { return Ok(()) };
@@ -283,8 +287,15 @@ impl Plain {
             event if self.attached.is_some() && !matches!(event, Event::Screen { .. } | Event::Detached) => {
                 self.held.push(event)
             }
+            Event::Status(status) => {
+                if self.mode.replace(status.approve).is_some_and(|old| old != status.approve)
+                    && self.keyboard.is_some()
+                {
+                    self.printer.line(&format!("The mode is now {}.", status.approve.name()));
+                }
+            }
             Event::Busy => self.busy = true,
-            Event::Idle { outcome } => {
+            Event::Idle { outcome, .. } => {
                 self.busy = false;
                 self.failed = self.failed || matches!(outcome, Outcome::Failed | Outcome::Refused);
                 self.prompt();

@@ -4,6 +4,7 @@ mod conversation;
 mod login;
 mod model;
 mod rewind;
+mod sandbox;
 mod settings;
 mod shell;
 mod task;
@@ -41,6 +42,7 @@ enum Name {
     Rewind,
     Copy,
     Permissions,
+    Sandbox,
     Trust,
     Set,
     Mcp,
@@ -94,6 +96,13 @@ pub const COMMANDS: &[Command] = &[
     ),
     command(Name::Copy, "copy", "[answer|code|command]", true, "Copy the last answer, code block or command"),
     command(Name::Permissions, "permissions", "[remove RULE]", false, "List and remove approval rules"),
+    command(
+        Name::Sandbox,
+        "sandbox",
+        "[remove NAME]",
+        true,
+        "Show the sandbox's policy, and remove what you have granted",
+    ),
     command(Name::Trust, "trust", "", false, "Accept this project's own settings"),
     command(Name::Set, "set", "[KEY [VALUE]]", false, "Show settings, or change one for this run"),
     command(Name::Mcp, "mcp", "", true, "Show the state of the MCP servers"),
@@ -195,6 +204,7 @@ async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &st
         Name::Task => return task::run(state, arguments).await,
         Name::Tty => return task::start_terminal(state, arguments).await,
         Name::Permissions => return settings::permissions(state, arguments),
+        Name::Sandbox => return sandbox::run(state, arguments).await,
         Name::Trust => return settings::trust(state),
         Name::Set => return settings::set(state, arguments),
         Name::Quit => return quit(state, arguments).await,
@@ -261,7 +271,9 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
         Name::Model => model::choices(state, line),
         Name::Login => login::choices(state),
         Name::Task => task::choices(state),
-        Name::Set if line.contains("approve ") => plain(&["approve ask", "approve edits", "approve all"]),
+        Name::Set if line.contains("approve ") => {
+            plain(&["approve auto", "approve ask", "approve edits", "approve all"])
+        }
         Name::Set => {
             crate::settings::KEYS.iter().map(|key| (key.name.to_owned(), key.help.replace('`', ""))).collect()
         }
@@ -269,10 +281,13 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
         Name::Copy => plain(&["answer", "code", "command"]),
         Name::Permissions => state
             .settings
-            .saved_rules()
+            .get()
+            .granted
+            .rules
             .iter()
             .map(|rule| (format!("remove {rule}"), String::new()))
             .collect(),
+        Name::Sandbox => sandbox::choices(state),
         _ => Vec::new(),
     };
     let choices = choices

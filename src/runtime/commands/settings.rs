@@ -4,7 +4,7 @@ use super::{Done, Name, split, usage};
 use crate::output::revealed;
 use crate::protocol::{Event, Level, Menu, MenuItem, Topic};
 use crate::runtime::State;
-use crate::settings::nearest;
+use crate::settings::{Granted, nearest};
 use crate::shell::unquote;
 
 pub fn set(state: &State, arguments: &str) -> Done {
@@ -14,6 +14,7 @@ pub fn set(state: &State, arguments: &str) -> Done {
         None => arguments.to_lowercase(),
     };
     state.mcp.start(&settings.get().mcp_servers);
+    state.tools.prepare_sandbox();
     let rows = settings.describe();
     let wanted = rows.iter().filter(|[key, ..]| name.is_empty() || *key == name);
     let lines: Vec<_> = wanted.map(|[key, value, source]| format!("{key} = {value}  ({source})")).collect();
@@ -32,11 +33,15 @@ pub fn permissions(state: &State, arguments: &str) -> Done {
     match split(arguments) {
         (verb, "") if verb.is_empty() => state.events.send(Event::Menu(rules_menu(state))),
         (verb, rule) if verb == "remove" && !rule.is_empty() => {
-            let saved = state.settings.saved_rules();
-            let Some(rule) = saved.iter().find(|saved| *saved == rule || *saved == unquote(rule)) else {
-                return Err(format!("`{rule}` is not a saved answer. A rule from a settings file is removed by editing that file.").into());
+            let remove = |granted: &mut Granted| {
+                [rule, unquote(rule)]
+                    .iter()
+                    .any(|rule| granted.rules.remove(*rule) | granted.calls.remove(*rule))
             };
-            state.settings.remove_rule(rule)?;
+            if !state.settings.revoke(remove)? {
+                return Err(format!("`{rule}` is not a saved answer. A rule from a settings file is removed by editing that file.").into());
+            }
+            let rule = unquote(rule);
             state.say(Level::Info, format!("`{rule}` needs approval again."));
             state.events.send(Event::MenuUpdate(rules_menu(state)));
         }
@@ -46,7 +51,8 @@ pub fn permissions(state: &State, arguments: &str) -> Done {
 }
 
 fn rules_menu(state: &State) -> Menu {
-    let saved = state.settings.saved_rules();
+    let granted = &state.settings.get().granted;
+    let saved = &granted.rules | &granted.calls;
     let item = |(list, rule, source): (&str, String, &str)| MenuItem {
         remove: (list == "allow" && saved.contains(&rule)).then(|| format!("/permissions remove {rule}")),
         columns: vec![list.into(), rule.clone(), source.into()],

@@ -30,6 +30,9 @@ pub struct RunShellCommand {
     /// Run it in a terminal, for programs that prompt. It becomes a job after a few seconds.
     #[serde(default)]
     tty: bool,
+    /// If there is a sandbox, ask the user to run it outside
+    #[serde(default)]
+    outside_sandbox: bool,
 }
 
 impl Tool for RunShellCommand {
@@ -51,6 +54,7 @@ impl Tool for RunShellCommand {
         }
         let mut command = preview.command(&self.command, &self.dir_path)?;
         command.background = self.is_background;
+        command.leaves_sandbox = self.outside_sandbox;
         command.timeout = tool::timeout(self.timeout_seconds.filter(|_| !self.is_background))?;
         if self.tty {
             command.mode = Mode::Terminal { size: Size::default(), attended: false };

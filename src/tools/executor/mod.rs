@@ -3,11 +3,12 @@
 pub mod effects;
 mod gate;
 mod preview;
+mod protection;
+mod question;
 mod read_log;
 mod reporter;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -30,6 +31,7 @@ use crate::jobs::{Job, Jobs, Origin};
 use crate::mcp::Mcp;
 use crate::output::first_line;
 use crate::protocol::{Action, Asker, CallId, Events, Size, ToolSpec};
+use crate::sandbox::{Exemption, Sandbox};
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
 use crate::shell::{Host, Mode, Shell};
@@ -46,6 +48,7 @@ pub struct Services {
     pub asker: Arc<Asker>,
     pub mcp: Arc<Mcp>,
     pub checkpoints: Arc<Checkpoints>,
+    pub sandbox: Arc<Sandbox>,
 }
 
 pub enum Role {
@@ -66,8 +69,6 @@ pub struct Executor {
     jobs: Arc<Jobs>,
     role: Role,
     read_log: Mutex<ReadLog>,
-    /// Shared with child agents, whose calls are shown in the same transcript.
-    calls_made: Arc<AtomicU64>,
     /// Each running child agent holds a clone, so the number of clones counts them.
     child_slots: Arc<()>,
 }
@@ -87,6 +88,8 @@ struct Context {
     reporter: CallReporter,
     cancel: CancellationToken,
     room: usize,
+    /// Held while the call changes files outside the sandbox.
+    exemption: Option<Exemption>,
 }
 
 type Running<'a> = BoxFuture<'a, Result<Done, ToolError>>;
@@ -136,7 +139,6 @@ impl Executor {
             jobs,
             role,
             read_log: Mutex::default(),
-            calls_made: Arc::default(),
             child_slots: Arc::default(),
         }
     }
@@ -149,7 +151,6 @@ impl Executor {
             jobs: self.jobs.for_child(),
             role: Role::Child { label },
             read_log: Mutex::default(),
-            calls_made: self.calls_made.clone(),
             child_slots: Arc::default(),
         }
     }
@@ -180,7 +181,7 @@ impl Executor {
     }
 
     pub fn next_call_id(&self) -> CallId {
-        self.calls_made.fetch_add(1, Relaxed) + 1
+        self.services.asker.next_id()
     }
 
     /// Another conversation has read nothing, and waits for no job.
@@ -254,6 +255,6 @@ impl Executor {
         cancel: &CancellationToken,
     ) -> Context {
         let reporter = CallReporter::new(self, action, origin);
-        Context { executor: self.clone(), reporter, cancel: cancel.clone(), room }
+        Context { executor: self.clone(), reporter, cancel: cancel.clone(), room, exemption: None }
     }
 }

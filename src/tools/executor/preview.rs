@@ -36,7 +36,7 @@ impl<'a> Preview<'a> {
     }
 
     pub fn read(&self, path: &str) -> Read {
-        Read { target: Target::new(&self.context.executor, path) }
+        Read { target: Target::new(&self.context.executor, path, false) }
     }
 
     /// Opens a file to work out an edit. Whether text matches, and what is near it, tells the model what the file
@@ -63,7 +63,7 @@ impl<'a> Preview<'a> {
         path: &str,
         body: impl FnOnce(Option<&Document>) -> Result<Vec<u8>, ToolError>,
     ) -> Result<Write, ToolError> {
-        let target = Target::new(&self.context.executor, path);
+        let target = Target::new(&self.context.executor, path, true);
         self.show(target.edit_action());
         let old = target.load(self.context).await?;
         if let Some(old) = &old {

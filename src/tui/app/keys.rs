@@ -23,6 +23,7 @@ Ctrl-S  Send now, into the running turn
 Alt-Up  Take back the last queued line
 Esc  Interrupt the turn
 Esc Esc  Go back to an earlier message
+Shift-Tab  Change the approval mode: auto, ask, edits
 Ctrl-B  Move the running command to the background
 Ctrl-O  Show all of a command's output, a diff or reasoning
 PgUp, PgDn, wheel  Scroll
@@ -132,6 +133,7 @@ impl App {
         match (key.modifiers, key.code) {
             (CONTROL, KeyCode::Char('z')) if cfg!(unix) => self.effects.push(Effect::Suspend),
             (CONTROL, KeyCode::Char('l')) => self.effects.push(Effect::Terminal(Request::Repaint)),
+            (_, KeyCode::BackTab) if self.picker.is_none() => self.ops.send(Op::NextApprovalMode),
             _ if self.key_prompt.is_some() => {
                 if let Some(answer) = self.key_prompt.as_mut().and_then(|prompt| prompt.key(key)) {
                     self.ops.send(Op::ProviderKey(answer));

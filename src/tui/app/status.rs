@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use crate::protocol::{ApprovalMode, Status};
+use crate::protocol::{ApprovalMode, SandboxState, Status};
 use crate::tui::text::row::shorten;
 use crate::tui::text::theme;
 
@@ -15,6 +15,11 @@ pub fn line(status: &Status, home: &str, width: usize) -> Line<'static> {
         _ => status.folder.clone(),
     };
     let approval = match status.approve {
+        ApprovalMode::Auto => match status.sandbox {
+            SandboxState::Untried => (6, "auto", theme::DIM),
+            SandboxState::On => (3, "sandbox", theme::DIM),
+            SandboxState::Unavailable(_) => (3, "ask (no sandbox)", theme::NOTABLE),
+        },
         ApprovalMode::Ask => (6, "ask", theme::DIM),
         ApprovalMode::Edits => (3, "approve edits", theme::PLAIN),
         ApprovalMode::All => (0, "approve all", theme::BAD.bold()),

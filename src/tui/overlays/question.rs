@@ -21,6 +21,7 @@ const LONE_KEY_DELAY: Duration = Duration::from_millis(400);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
     Once,
+    ForRun,
     Always,
     Edit,
     No,
@@ -58,8 +59,9 @@ pub enum Reaction {
 impl ApprovalPanel {
     pub fn new(question: Question, now: Instant) -> Self {
         let always = question.always.is_some().then_some(('a', Choice::Always));
+        let for_run = question.for_run.is_some().then_some(('r', Choice::ForRun));
         let edit = matches!(question.call.action, Action::Command { .. }).then_some(('e', Choice::Edit));
-        let choices = [Some(('y', Choice::Once)), always, edit, Some(('n', Choice::No))]
+        let choices = [Some(('y', Choice::Once)), for_run, always, edit, Some(('n', Choice::No))]
             .into_iter()
             .flatten()
             .collect();
@@ -177,6 +179,7 @@ impl ApprovalPanel {
     fn choose(&mut self) -> Reaction {
         self.writing = match self.choices[self.selected].1 {
             Choice::Once => return Reaction::Answer(Answer::Once),
+            Choice::ForRun => return Reaction::Answer(Answer::ForRun),
             Choice::Always => return Reaction::Answer(Answer::Always),
             Choice::Edit => Some((Choice::Edit, Composer::with_text(self.question.call.action.heading().1))),
             Choice::No => Some((Choice::No, Composer::default())),
@@ -187,9 +190,10 @@ impl ApprovalPanel {
     /// Lays the panel out for `height` rows. The choices are never cut to make room for the subject.
     pub fn rows(&mut self, width: usize, height: usize, now: Instant, has_draft: bool) -> Vec<Row> {
         let (title, place) = match &self.question.call.action {
-            Action::Command { shell, folder, .. } => {
-                (format!("Run this in {shell}?"), format!("  in {}", revealed(folder)))
-            }
+            Action::Command { shell, folder, .. } => (
+                format!("Run this in {shell}{}?", self.question.manner_phrase()),
+                format!("  in {}", revealed(folder)),
+            ),
             Action::Read { .. } => ("Read this file?".into(), String::new()),
             Action::Edit { path, is_new: true, .. } => (format!("Create {}?", revealed(path)), String::new()),
             Action::Edit { path, .. } => (format!("Change {}?", revealed(path)), String::new()),
@@ -254,6 +258,7 @@ impl ApprovalPanel {
         let selected = Some(self.selected).filter(|_| self.moved || !has_draft);
         let label = |index: usize| match self.choices[index].1 {
             Choice::Once => "Yes, once",
+            Choice::ForRun => self.question.for_run.as_deref().unwrap_or_default(),
             Choice::Always => self.question.always.as_deref().unwrap_or_default(),
             Choice::Edit => "Edit, then run",
             Choice::No => "No, with a note",

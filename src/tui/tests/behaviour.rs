@@ -175,7 +175,7 @@ fn it_rings_only_when_unfocused_and_never_wakes_when_idle() {
     rig.input(TerminalEvent::FocusLost)
         .events([question(command(2, "x"))])
         .after(10_000)
-        .events([Event::Idle { outcome: Outcome::Done }]);
+        .events([Event::Idle { outcome: Outcome::Done, refused: 0 }]);
     assert_eq!(rig.app.effects, [Effect::Terminal(Request::Bell), Effect::Terminal(Request::Bell)]);
 }
 

@@ -108,6 +108,7 @@ fn status() -> Status {
         model: Some("compat/mock".into()),
         shell: "Bash".into(),
         folder: "/home/me/project".into(),
+        approve: crate::protocol::ApprovalMode::Ask,
         ..Status::default()
     }
 }
@@ -144,6 +145,8 @@ fn question(call: Call) -> Event {
         id: call.id,
         call,
         reasons: vec!["`cargo test`: it is not known to only read".into()],
+        manner: Vec::new(),
+        for_run: None,
         always: Some("Always allow `cargo test` in this project".into()),
     })
 }

@@ -83,6 +83,11 @@ impl Sandbox {
         self.flags(&["--model", "compat/mock", "--base-url", &model.url])
     }
 
+    /// With a model whose commands run outside the sandbox, and ask unless they only read.
+    pub fn asking(model: &Model) -> Self {
+        Self::new().with_model(model).flags(&["--set", "approve=ask"])
+    }
+
     /// With a model whose commands need no approval.
     pub fn trusting(model: &Model) -> Self {
         Self::new().with_model(model).flags(&["--approve", "all"])

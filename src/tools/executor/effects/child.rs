@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Approved, Effect};
 use crate::approval::Subject;
-use crate::jobs::{Confinement, Label, Origin};
+use crate::jobs::{Label, Origin};
 use crate::output::first_line;
 use crate::protocol::Action;
 use crate::tools::error::ToolError;
@@ -60,7 +60,7 @@ impl Approved<'_, StartChild> {
             shell: backend.shell()?.describe(),
             folder: backend.workspace().to_owned(),
             origin: Origin::Model,
-            confinement: Confinement::None,
+            confinement: None,
         };
         Ok(jobs.adopt(label, |job| child.run(job.stopping().clone()))?.id.clone())
     }

@@ -12,6 +12,7 @@ use crate::jobs::{Cause, Confinement, Job, Label, Origin, Phase};
 use crate::output::{Cursor, last_lines};
 use crate::process::Exit;
 use crate::protocol::Action;
+use crate::sandbox::Leave;
 use crate::shell::{self, Backgrounded, Mode, Request, Shell};
 use crate::tools::error::ToolError;
 use crate::tools::executor::Executor;
@@ -38,10 +39,13 @@ pub struct Command {
     folder: String,
     origin: Origin,
     git_guard: Option<GitGuard>,
+    /// Set if the command is to run in the sandbox.
+    sandbox: Option<Leave>,
     /// The user wrote `text` in place of what the model asked for.
     is_rewritten: bool,
     pub mode: Mode,
     pub background: bool,
+    pub leaves_sandbox: bool,
     pub timeout: Option<Duration>,
 }
 
@@ -58,6 +62,8 @@ impl Command {
             folder: backend.resolve(folder),
             origin,
             git_guard: None,
+            sandbox: None,
+            leaves_sandbox: false,
             is_rewritten: false,
             mode: Mode::Foreground,
             background: false,
@@ -67,10 +73,11 @@ impl Command {
 
     pub(in crate::tools::executor) async fn start(&self, executor: &Executor) -> Result<Arc<Job>, ToolError> {
         let services = &executor.services;
-        let passed = &services.settings.get().shell_pass_env;
-        let is_hidden = |name: &&String| !passed.iter().any(|passed| passed.eq_ignore_ascii_case(name));
+        let settings = services.settings.get();
         let mut variables = shell::variables(self.mode);
-        variables.extend(services.key_variables.iter().filter(is_hidden).map(|name| (name.clone(), None)));
+        let hidden = services.key_variables.iter().filter(|name| !settings.passes_variable(name));
+        variables.extend(hidden.map(|name| (name.clone(), None)));
+        variables.extend(self.sandbox.iter().flat_map(|_| services.sandbox.variables()));
         if let Some(guard) = self.git_guard {
             let inherited = services.host.variable("GIT_CONFIG_COUNT").filter(|_| self.shell.is_local());
             variables.extend(guard.variables(inherited));
@@ -78,15 +85,28 @@ impl Command {
         let scratch = executor.jobs.scratch().path();
         let request =
             Request { command: &self.text, folder: &self.folder, mode: self.mode, variables, scratch };
-        let invocation = executor.backend.invocation(&self.shell, request).await?;
+        let mut invocation = executor.backend.invocation(&self.shell, request).await?;
+        let (enclosure, confinement) = match &self.sandbox {
+            Some(leave) => {
+                let loads_secrets = settings.granted.loads_secrets == Some(true);
+                let pass =
+                    services.sandbox.enter(&self.shell, self.folder.as_ref(), loads_secrets, leave).await?;
+                let confinement = Confinement {
+                    sandbox: services.sandbox.clone(),
+                    is_loosened: *leave != Leave::default(),
+                };
+                (Some(pass.admit(&mut invocation)), Some(confinement))
+            }
+            None => (None, None),
+        };
         let label = Label {
             command: self.text.clone(),
             shell: self.shell.describe(),
             folder: self.folder.clone(),
             origin: self.origin,
-            confinement: Confinement::None,
+            confinement,
         };
-        Ok(executor.jobs.start(label, invocation, None, self.background)?)
+        Ok(executor.jobs.start(label, invocation, enclosure, self.background)?)
     }
 
     /// How long the command stays in the foreground before it becomes a job. `None` if it never does.
@@ -118,10 +138,23 @@ impl Effect for Command {
             text: self.text.clone(),
             shell: self.shell.clone(),
             folder: self.folder.clone(),
+            leaves_sandbox: self.leaves_sandbox,
         })
     }
 
+    fn manner(&self) -> Vec<&'static str> {
+        let is_job = self.background
+            || matches!(shell::backgrounded(&self.text, self.shell.family), Backgrounded::Whole(_));
+        let manners = [
+            (self.leaves_sandbox, "outside the sandbox"),
+            (is_job, "as a job"),
+            (self.mode.has_terminal(), "in a terminal"),
+        ];
+        manners.into_iter().filter_map(|(holds, manner)| holds.then_some(manner)).collect()
+    }
+
     fn constrain(&mut self, verdict: &Verdict) {
+        self.sandbox.clone_from(&verdict.sandbox);
         self.git_guard = verdict.git_guard;
     }
 
@@ -151,6 +184,9 @@ impl Approved<'_, Command> {
         if command.background && command.mode == Mode::Foreground {
             command.mode = Mode::Background;
         }
+        if command.sandbox.is_none() {
+            self.context.exemption = Some(self.context.executor.services.sandbox.exempt());
+        }
         let executor = &self.context.executor;
         let job = self.context.interruptible(command.start(executor)).await??;
         let mut done = if command.background {
@@ -171,6 +207,8 @@ impl Approved<'_, Command> {
         let began = Instant::now();
         let foreground_limit = command.foreground_limit(&context.executor);
         let mut deadline = foreground_limit.or(command.timeout).map(|limit| began + limit);
+        let asker = &context.executor.services.asker;
+        let mut time_asking = asker.time_asking();
         let mut changes = job.changes();
         let mut cursor = Cursor::default();
         let mut next_frame = None;
@@ -190,6 +228,13 @@ impl Approved<'_, Command> {
                 }
                 () = context.cancel.cancelled(), if running => job.stop(Cause::Interrupt),
                 () = sleep_until(deadline.unwrap_or(began)), if running && deadline.is_some() => {
+                    // The command may have been waiting for the user to allow a connection.
+                    let earlier = std::mem::replace(&mut time_asking, asker.time_asking());
+                    let waited = time_asking - earlier;
+                    if command.sandbox.is_some() && !waited.is_zero() {
+                        deadline = Some(Instant::now() + waited.max(FRAME));
+                        continue;
+                    }
                     deadline = None;
                     match (foreground_limit, command.timeout) {
                         (None, Some(timeout)) => job.stop(Cause::Timeout(timeout)),

@@ -10,11 +10,11 @@ use tokio::task::spawn_blocking;
 
 use super::{Approved, Effect};
 use crate::approval::Subject;
-use crate::backend::{LARGEST_FILE, ReplaceError, Replacement, Version, read_here};
-use crate::files::too_large;
+use crate::backend::{LARGEST_FILE, Links, ReplaceError, Replacement, Version, read_here};
+use crate::files::{resolve_links, too_large};
 use crate::output::Diff;
 use crate::output::byte_size;
-use crate::protocol::Action;
+use crate::protocol::{Action, ApprovalMode, SandboxState};
 use crate::secrets::Secrets;
 use crate::tools::document::Document;
 use crate::tools::error::ToolError;
@@ -34,10 +34,12 @@ pub struct Target {
     pub name: String,
     /// The log of one of the agent's commands. It is on this machine, wherever commands run.
     is_log: bool,
+    links: Links,
 }
 
 impl Target {
-    pub(in crate::tools::executor) fn new(executor: &Executor, path: &str) -> Self {
+    /// `is_new` says that the call would replace whatever is there.
+    pub(in crate::tools::executor) fn new(executor: &Executor, path: &str, is_new: bool) -> Self {
         let path = executor.backend.resolve(path);
         let inside =
             path.strip_prefix(executor.backend.workspace()).and_then(|rest| rest.strip_prefix(['/', '\\']));
@@ -45,7 +47,16 @@ impl Target {
         let is_log = file.parent() == Some(executor.jobs.scratch().path())
             && file.extension().is_some_and(|extension| extension == "log")
             && !file.is_symlink();
-        Self { name: inside.unwrap_or(&path).to_owned(), path, is_log }
+        let name = inside.unwrap_or(&path).to_owned();
+        let services = &executor.services;
+        if services.settings.get().approve != ApprovalMode::Auto
+            || services.sandbox.state() != SandboxState::On
+        {
+            return Self { name, path, is_log, links: Links::Follow };
+        }
+        let located = services.sandbox.locate(file, is_new);
+        let real = if is_log { file.to_owned() } else { resolve_links(located.as_deref().unwrap_or(file)) };
+        Self { name, path: real.to_string_lossy().into_owned(), is_log, links: Links::Refuse }
     }
 
     /// How an edit of the file is shown before its diff is known.
@@ -59,8 +70,8 @@ impl Target {
         context: &Context,
     ) -> Result<Option<Document>, ToolError> {
         let reading = async {
-            let bytes = if self.is_log {
-                read_here(&self.path, LARGEST_FILE).await?
+            let bytes = if self.is_log || self.links == Links::Refuse {
+                read_here(&self.path, self.links, LARGEST_FILE).await?
             } else {
                 context.executor.backend.read(&self.path, LARGEST_FILE).await?
             };
@@ -186,14 +197,20 @@ impl Write {
             return Ok(Self { target, change: None });
         }
         let secrets = context.executor.services.secrets.clone();
-        let path = target.path.clone();
-        let comparing = spawn_blocking(move || Change::new(path, old, body, &secrets));
+        let (path, links) = (target.path.clone(), target.links);
+        let comparing = spawn_blocking(move || Change::new(path, links, old, body, &secrets));
         Ok(Self { target, change: Some(context.interruptible(comparing).await???) })
     }
 }
 
 impl Change {
-    fn new(path: String, old: Option<Document>, body: Vec<u8>, secrets: &Secrets) -> Result<Self, ToolError> {
+    fn new(
+        path: String,
+        links: Links,
+        old: Option<Document>,
+        body: Vec<u8>,
+        secrets: &Secrets,
+    ) -> Result<Self, ToolError> {
         let before = old.as_ref().map(Document::text).unwrap_or_default();
         let after = String::from_utf8_lossy(&body);
         check_no_stand_in_is_added(&before, &after, secrets)?;
@@ -204,7 +221,7 @@ impl Change {
             None => body,
         };
         let version = Version::of(&bytes);
-        let replacement = Replacement { path, expected: old.map(|old| old.version), bytes };
+        let replacement = Replacement { path, links, expected: old.map(|old| old.version), bytes };
         Ok(Self { replacement, version, diff, was_empty })
     }
 }

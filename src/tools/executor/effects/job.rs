@@ -61,7 +61,14 @@ impl Effect for UseJobs {
 
     fn subject(&self) -> Option<Subject> {
         let (Some(target), Some(Change::Type(keys))) = (&self.target, &self.change) else { return None };
-        Some(Subject::Input { text: keys.clone(), shell: target.shell.clone() })
+        let is_confined =
+            target.job.label.confinement.as_ref().is_some_and(|confinement| !confinement.is_loosened);
+        Some(Subject::Input {
+            text: keys.clone(),
+            shell: target.shell.clone(),
+            job: target.job.id.clone(),
+            is_confined,
+        })
     }
 }
 

@@ -24,6 +24,11 @@ pub trait Effect: Send + Sync {
     /// What approval must judge. `None` for an effect that needs no approval in any mode.
     fn subject(&self) -> Option<Subject>;
 
+    /// What the user should know about how it would run.
+    fn manner(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
     /// Takes on the conditions under which `verdict` was given.
     fn constrain(&mut self, _verdict: &Verdict) {}
 

@@ -1,0 +1,103 @@
+//! The parts of the workspace that commands must not change or read.
+
+use std::path::{Path, PathBuf};
+
+use super::policy::Policy;
+use super::repository;
+use super::view::{View, Views};
+use crate::files::resolve_links;
+
+/// What loosens peri's own rules, or runs by itself. A command may not even create these.
+pub const RESERVED: &[&str] = &[".git", ".periwinkle", ".mcp.json"];
+/// What editors and other agents run by themselves. Those programs create them at any time, so only existing ones
+/// are protected.
+pub const RUN_BY_OTHERS: &[&str] = &[
+    ".vscode/tasks.json",
+    ".vscode/settings.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".cursor/mcp.json",
+    ".codex",
+];
+
+/// What a look at the workspace has found. Paths are absolute.
+#[derive(Debug, Clone, Default)]
+pub struct Survey {
+    /// The `.git` of each repository.
+    pub repositories: Vec<PathBuf>,
+    /// What a checkpoint could not bring back.
+    pub irreplaceable: Vec<PathBuf>,
+    /// Active hooks, and configuration that git or a shell reads. Some may not exist.
+    pub controlling: Vec<PathBuf>,
+    /// The likely secrets that git does not track.
+    pub secrets: Vec<PathBuf>,
+}
+
+/// What one command may do beyond the rest, because the user has approved it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Leave {
+    /// It may write git's data, but not the hooks or the configuration.
+    pub writes_git: bool,
+    pub reads_secrets: bool,
+}
+
+impl Survey {
+    fn git_folders<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a PathBuf> {
+        self.repositories.iter().chain(&policy.git)
+    }
+
+    /// The paths that a command must neither change nor create.
+    pub fn reserved(&self, policy: &Policy, leave: &Leave) -> Vec<PathBuf> {
+        let workspace = &policy.inputs.workspace;
+        let own = RESERVED
+            .iter()
+            .filter(|name| !(leave.writes_git && **name == ".git"))
+            .map(|name| workspace.join(name));
+        let mut paths: Vec<_> = own.chain(self.controlling.iter().cloned()).collect();
+        for git in self.git_folders(policy) {
+            if leave.writes_git && git.is_dir() {
+                paths.extend(repository::controlling_files(git));
+            } else {
+                paths.push(git.clone());
+            }
+        }
+        // Both a link and what it leads to.
+        let targets: Vec<_> =
+            paths.iter().filter(|path| path.is_symlink()).map(|path| resolve_links(path)).collect();
+        paths.extend(targets);
+        paths.retain(|path| is_writable(policy, path));
+        paths.sort();
+        paths.dedup_by(|inner, outer| inner.starts_with(outer));
+        paths
+    }
+
+    /// Every cover that a command needs.
+    pub fn covers(&self, policy: &Policy, leave: &Leave) -> Views {
+        let inputs = &policy.inputs;
+        let mut covers = Views::default();
+        let others = RUN_BY_OTHERS.iter().map(|name| inputs.workspace.join(name));
+        let kept =
+            others.chain(self.irreplaceable.iter().cloned()).filter(|path| !is_under(path, &inputs.write));
+        for path in self.reserved(policy, leave).into_iter().chain(kept) {
+            covers.set(path, View::Read);
+        }
+        for path in self.withheld_secrets(policy).filter(|_| !leave.reads_secrets) {
+            covers.set(path, View::Hidden);
+        }
+        covers.0.extend(policy.covers.0.clone());
+        covers
+    }
+
+    /// The secrets that no setting lets commands read.
+    pub fn withheld_secrets<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a PathBuf> {
+        self.secrets.iter().filter(|path| !policy.inputs.read.contains(path))
+    }
+}
+
+fn is_under(path: &Path, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+fn is_writable(policy: &Policy, path: &Path) -> bool {
+    matches!(policy.views.of(path), Some((_, View::Write)))
+}
