@@ -13,16 +13,16 @@ pub fn run_all() {
     // The model answers at once, so none of a checkpoint hides behind its reply.
     let turn = |n| [run(&format!("echo {n} >changed")), run(&format!("echo {n} >again")), say("Done.")];
     let timed = Timed::start((0..TURNS).flat_map(turn).chain([run("ls"), say("Done.")]));
-    let sandbox = Sandbox::trusting(&timed.model);
+    let scene = Scene::trusting(&timed.model);
     let source = include_str!("features.rs");
     for n in 0..FILES {
         let start = source.floor_char_boundary(n % 4000);
         let text = &source[start..source.floor_char_boundary(start + 2000)];
-        sandbox.write(&format!("d{}/d{}/file{n}.rs", n / 1000, n / 20), format!("// {n}\n{text}"));
+        scene.write(&format!("d{}/d{}/file{n}.rs", n / 1000, n / 20), format!("// {n}\n{text}"));
     }
-    sandbox.sh("git init -q; git config gc.auto 0; git add .; git commit -qm x; sync; sleep 1; git status");
-    let status = median((0..5).map(|_| millis(|| sandbox.sh("git status"))).collect());
-    let mut script = sandbox.script();
+    scene.sh("git init -q; git config gc.auto 0; git add .; git commit -qm x; sync; sleep 1; git status");
+    let status = median((0..5).map(|_| millis(|| scene.sh("git status"))).collect());
+    let mut script = scene.script();
     for _ in 0..TURNS {
         script.send("go").until("files changed");
     }
@@ -42,7 +42,7 @@ pub fn run_all() {
     }
     println!(
         "MiB on disk, the store and then the files: {}",
-        sandbox
+        scene
             .sh("du -sm ~/.local/share/periwinkle | cut -f1; du -sm --exclude .git . | cut -f1")
             .replace('\n', " ")
     );

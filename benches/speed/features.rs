@@ -18,7 +18,7 @@ const FEATURES: &[Feature] = &[
     ("call with approval parsing, N parts", 20, |parts| {
         median(gaps(
             (0..50).map(|n| run(&vec![format!("echo 'a {n}' 2>&1"); parts].join(" && "))),
-            Sandbox::new(),
+            Scene::new(),
         ))
     }),
     ("call judged by walking N files", 100_000, |files| {
@@ -45,19 +45,19 @@ const FEATURES: &[Feature] = &[
     ("one line of N MB", 200, |mb| trusted([run(&format!("head -c {mb}000000 /dev/zero | tr '\\0' x"))])[0]),
     ("edit a file of N MB", 20, edit),
     ("SSH call, Nth", 50, |calls| {
-        gaps((0..calls).map(|n| run(&format!("echo {n}"))), sshd::remote(Sandbox::new(), "bash"))[calls - 1]
+        gaps((0..calls).map(|n| run(&format!("echo {n}"))), sshd::remote(Scene::new(), "bash"))[calls - 1]
     }),
     ("/resume panel, N conversations", 5000, list),
     ("paste N kB", 1000, |kb| {
-        in_tui(Sandbox::new(), &format!("\x1b[200~{}\x1b[201~ж", "123456789\r".repeat(kb * 100)), "ж")
+        in_tui(Scene::new(), &format!("\x1b[200~{}\x1b[201~ж", "123456789\r".repeat(kb * 100)), "ж")
     }),
     ("stream an N-line code block", 5000, stream_code),
     ("@ among N files", 100_000, |files| in_tui(tree(files), &format!("@file{}x", files - 1), "x.txt")),
     ("key, 99th percentile, N entries", 10_000, key_among_entries),
     ("key, 99th percentile, N MB floods", 200, key_in_flood),
-    ("N calls through exec", 100, |calls| through(calls, |sandbox| millis(|| sandbox.exec()))),
-    ("N calls through --plain", 100, |calls| through(calls, |sandbox| millis(|| sandbox.plain("go")))),
-    ("N calls through the TUI", 100, |calls| through(calls, |sandbox| in_tui(sandbox, "go\r", "Done."))),
+    ("N calls through exec", 100, |calls| through(calls, |scene| millis(|| scene.exec()))),
+    ("N calls through --plain", 100, |calls| through(calls, |scene| millis(|| scene.plain("go")))),
+    ("N calls through the TUI", 100, |calls| through(calls, |scene| in_tui(scene, "go\r", "Done."))),
     ("N calls through ACP", 100, |calls| through(calls, acp_turn)),
 ];
 
@@ -69,30 +69,30 @@ pub fn run_all() {
     }
 }
 
-fn gaps(steps: impl IntoIterator<Item = Step>, sandbox: Sandbox) -> Vec<f64> {
+fn gaps(steps: impl IntoIterator<Item = Step>, scene: Scene) -> Vec<f64> {
     let timed = Timed::start(steps);
-    sandbox.with_model(&timed.model).exec();
+    scene.with_model(&timed.model).exec();
     timed.gaps()
 }
 
 fn trusted(steps: impl IntoIterator<Item = Step>) -> Vec<f64> {
-    gaps(steps, Sandbox::new().flags(&["--approve", "all"]))
+    gaps(steps, Scene::new().flags(&["--approve", "all"]))
 }
 
-fn in_tui(sandbox: Sandbox, keys: &str, shown: &str) -> f64 {
-    let mut tui = sandbox.tui();
+fn in_tui(scene: Scene, keys: &str, shown: &str) -> f64 {
+    let mut tui = scene.tui();
     millis(|| tui.keys(keys).wait_for(shown))
 }
 
-fn through(calls: usize, front_end: fn(Sandbox) -> f64) -> f64 {
-    front_end(Sandbox::trusting(&Model::start((0..calls).map(|n| run(&format!("echo {n}"))))))
+fn through(calls: usize, front_end: fn(Scene) -> f64) -> f64 {
+    front_end(Scene::trusting(&Model::start((0..calls).map(|n| run(&format!("echo {n}"))))))
 }
 
-fn acp_turn(sandbox: Sandbox) -> f64 {
-    let mut acp = sandbox.start(&["acp"]);
+fn acp_turn(scene: Scene) -> f64 {
+    let mut acp = scene.start(&["acp"]);
     let opened = acp
         .send(
-            &json!({"id": 1, "method": "session/new", "params": {"cwd": sandbox.work, "mcpServers": []}})
+            &json!({"id": 1, "method": "session/new", "params": {"cwd": scene.work, "mcpServers": []}})
                 .to_string(),
         )
         .until("sessionId");
@@ -102,11 +102,11 @@ fn acp_turn(sandbox: Sandbox) -> f64 {
 }
 
 fn shell_panel(entries: usize) -> f64 {
-    let sandbox = Sandbox::new();
+    let scene = Scene::new();
     let folders: Vec<_> = (0..entries)
-        .map(|number| sandbox.write(&format!("{number}/tool"), "").with_file_name("").display().to_string())
+        .map(|number| scene.write(&format!("{number}/tool"), "").with_file_name("").display().to_string())
         .collect();
-    in_tui(sandbox.env("PATH", &format!("{}:/usr/bin", folders.join(":"))), "/shell\r", "Automatic")
+    in_tui(scene.env("PATH", &format!("{}:/usr/bin", folders.join(":"))), "/shell\r", "Automatic")
 }
 
 fn job_steps(jobs: usize, which: usize) -> f64 {
@@ -121,30 +121,30 @@ fn tty_flood(mb: usize) -> f64 {
     .with(json!({"tty": true}));
     gaps(
         [flood, task("wait", json!({}))],
-        Sandbox::new().flags(&["--approve", "all", "--set", "shell-background-log-max-bytes=99000000"]),
+        Scene::new().flags(&["--approve", "all", "--set", "shell-background-log-max-bytes=99000000"]),
     )
     .iter()
     .sum()
 }
 
 fn edit(mb: usize) -> f64 {
-    let sandbox = Sandbox::new().flags(&["--approve", "edits"]);
+    let scene = Scene::new().flags(&["--approve", "edits"]);
     let half = "an ordinary line of some forty bytes...\n".repeat(mb * 12_500);
-    sandbox.write("big", format!("{half}old\n{half}"));
-    gaps([call("edit_file", json!({"path": "big", "old": "old", "new": "new"}))], sandbox)[0]
+    scene.write("big", format!("{half}old\n{half}"));
+    gaps([call("edit_file", json!({"path": "big", "old": "old", "new": "new"}))], scene)[0]
 }
 
-fn tree(files: usize) -> Sandbox {
-    let sandbox = Sandbox::new();
-    (0..files).for_each(|number| drop(sandbox.write(&format!("d{}/file{number}x.txt", number / 100), "")));
-    sandbox
+fn tree(files: usize) -> Scene {
+    let scene = Scene::new();
+    (0..files).for_each(|number| drop(scene.write(&format!("d{}/file{number}x.txt", number / 100), "")));
+    scene
 }
 
-/// A sandbox with one saved conversation of `exchanges`, each a call and its output.
-fn saved(exchanges: usize, output: &str) -> (Sandbox, PathBuf) {
-    let sandbox = Sandbox::trusting(&Model::start([run(output), say("An **answer** with `code`.")]));
-    sandbox.exec();
-    let path = sandbox.files("home/.local/share/periwinkle/conversations").remove(0);
+/// A scene with one saved conversation of `exchanges`, each a call and its output.
+fn saved(exchanges: usize, output: &str) -> (Scene, PathBuf) {
+    let scene = Scene::trusting(&Model::start([run(output), say("An **answer** with `code`.")]));
+    scene.exec();
+    let path = scene.files("home/.local/share/periwinkle/conversations").remove(0);
     let text = std::fs::read_to_string(&path).unwrap();
     let (header, records) = text.split_once('\n').unwrap();
     let messages: Vec<_> =
@@ -157,26 +157,26 @@ fn saved(exchanges: usize, output: &str) -> (Sandbox, PathBuf) {
         })
         .collect();
     std::fs::write(&path, format!("{header}\n{records}")).unwrap();
-    (sandbox, path)
+    (scene, path)
 }
 
-fn resumed(sandbox: &Sandbox) -> Terminal {
-    let tui = sandbox.in_terminal(PERI, &["--continue"]);
+fn resumed(scene: &Scene) -> Terminal {
+    let tui = scene.in_terminal(PERI, &["--continue"]);
     tui.wait_for("the very end");
     tui
 }
 
 fn resume(mb: usize) -> f64 {
-    let (sandbox, _) = saved(mb * 100, "seq 1650");
-    millis(|| resumed(&sandbox))
+    let (scene, _) = saved(mb * 100, "seq 1650");
+    millis(|| resumed(&scene))
 }
 
 fn list(conversations: usize) -> f64 {
-    let (sandbox, path) = saved(1, "true");
+    let (scene, path) = saved(1, "true");
     (0..conversations).for_each(|number| {
         _ = std::fs::copy(&path, path.with_file_name(format!("{number:012}.jsonl"))).unwrap()
     });
-    in_tui(sandbox, "/resume\r", "Conversations")
+    in_tui(scene, "/resume\r", "Conversations")
 }
 
 fn stream_code(lines: usize) -> f64 {
@@ -189,7 +189,7 @@ fn stream_code(lines: usize) -> f64 {
         .chain(["```\nThe end.".to_owned()])
         .for_each(|piece| pieces.send(piece).unwrap());
     drop(pieces);
-    in_tui(Sandbox::trusting(&Model::start([Step::Live(stream)])), "go\r", "The end.")
+    in_tui(Scene::trusting(&Model::start([Step::Live(stream)])), "go\r", "The end.")
 }
 
 fn key_latency(tui: &mut Terminal) -> f64 {
@@ -211,8 +211,8 @@ fn key_among_entries(entries: usize) -> f64 {
 }
 
 fn key_in_flood(mb: usize) -> f64 {
-    let sandbox = Sandbox::new();
-    let mut tui = sandbox.tui();
+    let scene = Scene::new();
+    let mut tui = scene.tui();
     tui.keys(&format!("!while :; do seq 999999999 | head -c {mb}000000; done\r")).wait_for("Running");
     key_latency(&mut tui)
 }

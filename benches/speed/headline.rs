@@ -36,14 +36,14 @@ impl Agent {
     }
 
     /// Points it at the scripted model, with approvals and its own network traffic off. Returns its arguments.
-    fn arguments(self, sandbox: &Sandbox, url: &str, one_turn: bool) -> Vec<String> {
+    fn arguments(self, scene: &Scene, url: &str, one_turn: bool) -> Vec<String> {
         let (headless, interactive, flags): (&[_], &[_], &[_]) = match self {
             Self::Peri => {
                 (&["exec", "go"], &[], &["--model", "compat/mock", "--base-url", url, "--approve", "all"])
             }
             Self::Pi => {
                 let provider = json!({"api": "openai-completions", "baseUrl": url, "apiKey": "none", "models": [{"id": "mock"}]});
-                sandbox.write(
+                scene.write(
                     "../home/.pi/agent/models.json",
                     json!({"providers": {"mock": provider}}).to_string(),
                 );
@@ -53,13 +53,13 @@ impl Agent {
                 let config = json!({
                     "model": "gpt-5.5", "model_provider": "mock", "approval_policy": "never", "sandbox_mode": "danger-full-access",
                     "model_providers": {"mock": {"name": "mock", "base_url": url, "wire_api": "responses"}},
-                    "projects": {sandbox.work.display().to_string(): {"trust_level": "trusted"}},
+                    "projects": {scene.work.display().to_string(): {"trust_level": "trusted"}},
                     "notice": {"model_migrations": {"gpt-5.5": "gpt-6-sol"}},
                     "check_for_update_on_startup": false, "web_search": "disabled",
                     "analytics": {"enabled": false}, "feedback": {"enabled": false}, "otel": {"exporter": "none", "metrics_exporter": "none"},
                     "features": {"apps": false, "plugins": false, "remote_plugin": false, "daemon_updates": false, "in_app_updates": false},
                 });
-                sandbox.write("../home/.codex/config.toml", toml::to_string(&config).unwrap());
+                scene.write("../home/.codex/config.toml", toml::to_string(&config).unwrap());
                 (&["exec", "go"], &["--no-daemon"], &[])
             }
         };
@@ -71,7 +71,7 @@ impl Agent {
     }
 
     /// The model, the whole process's time, and its peak memory when its last request came.
-    fn one_turn(self, sandbox: &Sandbox, commands: &[&str]) -> (Timed, f64, f64) {
+    fn one_turn(self, scene: &Scene, commands: &[&str]) -> (Timed, f64, f64) {
         let (pids, pid) = std::sync::mpsc::channel();
         let (peaks, peak) = std::sync::mpsc::channel();
         let last = Step::then(move |_| {
@@ -79,9 +79,9 @@ impl Agent {
             say("Done.")
         });
         let timed = Timed::start(commands.iter().map(|command| self.shell_call(command)).chain([last]));
-        let mut command = sandbox.program(&self.program().unwrap());
+        let mut command = scene.program(&self.program().unwrap());
         command
-            .args(self.arguments(sandbox, &timed.model.url, true))
+            .args(self.arguments(scene, &timed.model.url, true))
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
@@ -94,9 +94,9 @@ impl Agent {
     }
 
     /// The time until a typed key shows, and with `rest`, the memory of all its processes after that.
-    fn interactive(self, sandbox: &Sandbox, rest: Duration) -> (f64, f64) {
+    fn interactive(self, scene: &Scene, rest: Duration) -> (f64, f64) {
         let (program, model, began) = (self.program().unwrap(), Model::start([]), std::time::Instant::now());
-        let mut terminal = sandbox.in_terminal(&program, &self.arguments(sandbox, &model.url, false));
+        let mut terminal = scene.in_terminal(&program, &self.arguments(scene, &model.url, false));
         terminal.wait_for(if self == Self::Codex { "›" } else { "mock" });
         // Some agents drop early keys.
         while terminal.keys("ж").watch(Duration::from_millis(250), |seen| seen.text().contains("ж")).is_err()
@@ -116,27 +116,27 @@ fn family(pid: u32) -> Vec<u32> {
 }
 
 /// A name, a unit, how to take it, and the bare command that it stands beside.
-type Measure = (&'static str, &'static str, fn(Agent, &Sandbox) -> f64, Option<&'static str>);
+type Measure = (&'static str, &'static str, fn(Agent, &Scene) -> f64, Option<&'static str>);
 
 const MEASURES: [Measure; 7] = [
-    ("start", "ms", |agent, sandbox| agent.interactive(sandbox, Duration::ZERO).0, None),
-    ("turn", "ms", |agent, sandbox| agent.one_turn(sandbox, &[]).1, None),
+    ("start", "ms", |agent, scene| agent.interactive(scene, Duration::ZERO).0, None),
+    ("turn", "ms", |agent, scene| agent.one_turn(scene, &[]).1, None),
     (
         "call",
         "ms",
-        |agent, sandbox| {
+        |agent, scene| {
             let commands: Vec<_> = (0..50).map(|n| format!("echo {n}")).collect();
-            median(agent.one_turn(sandbox, &commands.iter().map(String::as_str).collect::<Vec<_>>()).0.gaps())
+            median(agent.one_turn(scene, &commands.iter().map(String::as_str).collect::<Vec<_>>()).0.gaps())
         },
         Some("echo hi"),
     ),
-    ("flood", "ms", |agent, sandbox| agent.one_turn(sandbox, &[FLOOD]).0.gaps()[0], Some(FLOOD)),
-    ("flood memory", "MiB", |agent, sandbox| agent.one_turn(sandbox, &[FLOOD]).2, None),
-    ("idle memory", "MiB", |agent, sandbox| agent.interactive(sandbox, Duration::from_secs(2)).1, None),
+    ("flood", "ms", |agent, scene| agent.one_turn(scene, &[FLOOD]).0.gaps()[0], Some(FLOOD)),
+    ("flood memory", "MiB", |agent, scene| agent.one_turn(scene, &[FLOOD]).2, None),
+    ("idle memory", "MiB", |agent, scene| agent.interactive(scene, Duration::from_secs(2)).1, None),
     (
         "first request",
         "kB",
-        |agent, sandbox| agent.one_turn(sandbox, &[]).0.model.last().text().len() as f64 / 1000.0,
+        |agent, scene| agent.one_turn(scene, &[]).0.model.last().text().len() as f64 / 1000.0,
         None,
     ),
 ];
@@ -144,15 +144,15 @@ const MEASURES: [Measure; 7] = [
 pub fn run_all() {
     let agents = [Agent::Peri, Agent::Codex, Agent::Pi].into_iter().filter(|agent| agent.program().is_some());
     let agents: Vec<_> = agents
-        .map(|agent| (agent, Sandbox::new().env("PI_OFFLINE", "1").env("PI_SKIP_VERSION_CHECK", "1")))
+        .map(|agent| (agent, Scene::new().env("PI_OFFLINE", "1").env("PI_SKIP_VERSION_CHECK", "1")))
         .collect();
-    agents.iter().for_each(|(_, sandbox)| drop(sandbox.sh("git init -q")));
+    agents.iter().for_each(|(_, scene)| drop(scene.sh("git init -q")));
     for (name, unit, measure, bare) in
         MEASURES.into_iter().filter(|(name, ..)| is_wanted(&format!("headline {name}")))
     {
         // In turns, so that a drift in the machine's speed falls on all alike.
         let rounds: Vec<Vec<_>> = (0..if unit == "ms" { 7 } else { 1 })
-            .map(|_| agents.iter().map(|(agent, sandbox)| measure(*agent, sandbox)).collect())
+            .map(|_| agents.iter().map(|(agent, scene)| measure(*agent, scene)).collect())
             .collect();
         let medians: Vec<_> = (0..agents.len())
             .map(|index| median(rounds.iter().map(|round| round[index]).collect()))
@@ -177,10 +177,10 @@ pub fn run_all() {
 }
 
 /// Starting bash, and reading what it prints.
-fn bare_cost(sandbox: &Sandbox, command: &str) -> f64 {
+fn bare_cost(scene: &Scene, command: &str) -> f64 {
     millis(|| {
         let mut child =
-            sandbox.program("/bin/bash").args(["-c", command]).stdout(Stdio::piped()).spawn().unwrap();
+            scene.program("/bin/bash").args(["-c", command]).stdout(Stdio::piped()).spawn().unwrap();
         std::io::copy(
             &mut std::io::BufReader::with_capacity(1 << 16, child.stdout.take().unwrap()),
             &mut std::io::sink(),

@@ -13,14 +13,14 @@ fn where_nobody_can_be_asked_reads_run_and_the_rest_is_refused_with_the_reason()
     let risky = ["echo x > keep.txt", "echo \"$(touch marker)\"", "find . -delete", "cat ~/.ssh/config"];
     let model =
         Model::start([run(chain), run(&format!("{chain}; touch x"))].into_iter().chain(risky.map(run)));
-    let sandbox = Sandbox::asking(&model);
-    sandbox.sh("git init -q; mkdir sub; echo kept >keep.txt");
-    sandbox.plain("go\ny\nyes\n");
+    let scene = Scene::asking(&model);
+    scene.sh("git init -q; mkdir sub; echo kept >keep.txt");
+    scene.plain("go\ny\nyes\n");
     let results = model.results();
     has!(results[0], "Exit Code: 0");
     has!(results[1], "`touch x`", "--set allow='touch' or --approve all"; ! "git status");
     results[1..].iter().for_each(|result| has!(result, REFUSED));
-    assert_eq!(sandbox.sh("cat keep.txt; ls . sub"), "kept\n.:\nkeep.txt\nsub\n\nsub:\n");
+    assert_eq!(scene.sh("cat keep.txt; ls . sub"), "kept\n.:\nkeep.txt\nsub\n\nsub:\n");
 }
 
 #[test]
@@ -31,17 +31,17 @@ fn a_committed_bare_repository_cannot_turn_a_read_into_a_program() {
         run("git status; git diff").with(json!({"dir_path": "sub"})),
         run("git status"),
     ]);
-    let sandbox = Sandbox::asking(&model);
-    sandbox.sh(r#"git init -q ../origin; cd ../origin; git init -q --bare sub; mkdir sub/tree; touch sub/tree/f sub/objects/f sub/refs/f
+    let scene = Scene::asking(&model);
+    scene.sh(r#"git init -q ../origin; cd ../origin; git init -q --bare sub; mkdir sub/tree; touch sub/tree/f sub/objects/f sub/refs/f
         printf '[core]\nrepositoryformatversion = 0\nbare = false\nworktree = tree\nfsmonitor = "touch %s/ran; false"\n' "$HOME" >sub/config
         git add .; git commit -qm x; git clone -q . ../work; cd ../work; touch -t 200001010000 sub/HEAD"#);
-    let index = || std::fs::read(sandbox.work.join(".git/index")).unwrap();
+    let index = || std::fs::read(scene.work.join(".git/index")).unwrap();
     let before = index();
-    sandbox.exec();
+    scene.exec();
     model.results().iter().for_each(|result| has!(result, "Exit Code"));
-    assert!(!sandbox.exists("../home/ran") && index() == before);
+    assert!(!scene.exists("../home/ran") && index() == before);
     // Unguarded, the same command does run it.
-    sandbox.sh("cd sub; git status >/dev/null 2>&1 || :; test -e ~/ran");
+    scene.sh("cd sub; git status >/dev/null 2>&1 || :; test -e ~/ran");
 }
 
 #[test]
@@ -61,9 +61,9 @@ fn the_file_tools_follow_the_mode() {
     };
     for (mode, allowed) in [("ask", 1), ("edits", 0b11001), ("all", 0x1ff)] {
         let model = Model::start(steps());
-        let sandbox = Sandbox::asking(&model).flags(&["--approve", mode]);
-        sandbox.sh("echo a >plain; echo A=1 >.env; echo x >~/diary; ln -s ~ out");
-        sandbox.exec();
+        let scene = Scene::asking(&model).flags(&["--approve", mode]);
+        scene.sh("echo a >plain; echo A=1 >.env; echo x >~/diary; ln -s ~ out");
+        scene.exec();
         for (index, result) in model.results().iter().enumerate() {
             assert_eq!(!result.contains(REFUSED), allowed >> index & 1 == 1, "{mode} {index}: {result}");
         }
@@ -80,7 +80,7 @@ fn peris_own_logs_can_be_read_freely() {
         Step::then(move |request| run(&format!("grep -c 5 {}", log(&request.text())))),
         Step::then(move |request| read(&log(&request.text()))),
     ]);
-    Sandbox::asking(&model).exec();
+    Scene::asking(&model).exec();
     model.results().iter().for_each(|result| has!(result; ! REFUSED));
 }
 
@@ -115,24 +115,24 @@ fn provider_keys_reach_no_child_request_or_saved_file() {
         task("wait", json!({})),
         say(key),
     ]);
-    let sandbox = Sandbox::trusting(&model)
+    let scene = Scene::trusting(&model)
         .env("GROQ_API_KEY", key)
         .env("OLLAMA_API_KEY", "ollama")
         .env("MISTRAL_API_KEY", "made-up-and-passed")
         .flags(&["--set", "shell-pass-env=MISTRAL_API_KEY"]);
-    sandbox.write("keys", format!("{key} ollama\n"));
-    let printed = sandbox.plain(&format!("my key is {key}\n!echo {key}\nagain"));
+    scene.write("keys", format!("{key} ollama\n"));
+    let printed = scene.plain(&format!("my key is {key}\n!echo {key}\nagain"));
     has!(model.results()[0], "[masked GROQ_API_KEY] ollama", "MISTRAL_API_KEY=[masked"; ! "GROQ_API_KEY=", "OLLAMA_API_KEY=");
     has!(model.results()[3], "must not be written");
-    has!(printed + &model.last().text() + &sandbox.stored_text(); ! key, "made-up-and-passed");
-    assert_eq!(sandbox.read("keys"), format!("{key} ollama\n"));
+    has!(printed + &model.last().text() + &scene.stored_text(); ! key, "made-up-and-passed");
+    assert_eq!(scene.read("keys"), format!("{key} ollama\n"));
 }
 
 #[test]
 fn typing_as_a_question_appears_approves_nothing() {
     let model = Model::start([run("touch made")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&model);
+    let mut tui = scene.tui();
     tui.keys("go\r").wait_for("Run this in");
     tui.keys("yes 1 more thing\r").wait_for("› yes 1 more thing");
     tui.wait_for_question();
@@ -141,7 +141,7 @@ fn typing_as_a_question_appears_approves_nothing() {
     tui.wait_for_question();
     tui.keys("yes 1 more thing\r").wait_for("› yes 1 more thing");
     tui.keys("\x1b").wait_for("Interrupted.");
-    assert!(!sandbox.exists("made"));
+    assert!(!scene.exists("made"));
 }
 
 #[test]
@@ -155,8 +155,8 @@ fn always_edit_and_a_note() {
             ("run_shell_command", json!({"command": "touch never"})),
         ]),
     ]);
-    let sandbox = Sandbox::asking(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&model);
+    let mut tui = scene.tui();
     has!(tui.keys("go\r").wait_for_question(), "Always allow `touch`", "/work");
     tui.keys("a").wait_for("mkdir wrong");
     tui.wait_for_question();
@@ -164,7 +164,7 @@ fn always_edit_and_a_note() {
     tui.keys("\x17right\r").wait_for("rm one");
     has!(tui.wait_for_question(); ! "Always");
     tui.keys("nuse the staging file\r").wait_for("Done.");
-    assert_eq!(sandbox.sh("ls"), "one\nright\ntwo\n");
+    assert_eq!(scene.sh("ls"), "one\nright\ntwo\n");
     has!(
         model.request(4).said_by("tool")[2..].join("\n"),
         "changed the command before running it, to: mkdir right",
@@ -173,29 +173,29 @@ fn always_edit_and_a_note() {
         "Not run"
     );
 
-    has!(sandbox.plain("/permissions"), "allow  touch  saved answers");
+    has!(scene.plain("/permissions"), "allow  touch  saved answers");
     tui.keys("/permissions\r").wait_for("Del remove");
     tui.keys("\x1b[3~").wait_for("There are no rules");
-    has!(sandbox.plain("/permissions"), "There are no rules");
+    has!(scene.plain("/permissions"), "There are no rules");
 }
 
 #[test]
 fn an_edit_is_approved_on_its_diff_and_a_change_meanwhile_survives() {
     let model = Model::start([edit("f", "old", "new\u{202e}")]);
-    let sandbox = Sandbox::asking(&model);
-    sandbox.write("f", "old\n");
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&model);
+    scene.write("f", "old\n");
+    let mut tui = scene.tui();
     has!(tui.keys("go\r").wait_for_question(), "Change f?", "-old", "+new<U+202E>");
-    sandbox.write("f", "old, mine\n");
+    scene.write("f", "old, mine\n");
     tui.keys("\r").wait_for("has changed since");
-    assert_eq!(sandbox.read("f"), "old, mine\n");
+    assert_eq!(scene.read("f"), "old, mine\n");
 }
 
 #[test]
 fn the_line_interface_asks_too() {
     let model = Model::start([run("touch one\u{200b}"), run("touch two")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
+    let scene = Scene::asking(&model);
+    let mut terminal = scene.in_terminal(PERI, &[&["--plain".to_owned()], &scene.flags[..]].concat());
     terminal.wait_for("/help lists");
     has!(terminal.keys("go\r").wait_for("y = yes"), "touch one<U+200B>");
     // An answer that comes too soon is asked for again, so each is repeated until it is taken.
@@ -209,7 +209,7 @@ fn the_line_interface_asks_too() {
         }
     }
     has!(model.results()[0], "They said: not that");
-    assert_eq!(sandbox.sh("ls"), "two\n");
+    assert_eq!(scene.sh("ls"), "two\n");
 }
 
 #[test]
@@ -217,22 +217,22 @@ fn the_line_interface_asks_too() {
 fn always_for_an_edit_lasts_for_the_run_and_covers_only_plain_edits() {
     use crate::files::write;
     let model = Model::start([write("one", "x"), write("two", "x"), write(".git/config", "x")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&model);
+    let mut tui = scene.tui();
     has!(tui.keys("go\r").wait_for_question(), "Create one?", "Allow edits in the workspace");
     has!(tui.keys("a").wait_for("Create .git/config?"); ! "Allow edits");
-    assert!(sandbox.exists("two") && !sandbox.exists("../home/.config"));
+    assert!(scene.exists("two") && !scene.exists("../home/.config"));
 }
 
 #[test]
 #[cfg(unix)]
 fn a_long_note_is_not_cut_through_a_key() {
     let key = "sk-0123456789abcdefghijklmnop";
-    let sandbox = Sandbox::asking(&Model::start([run("touch x")])).env("PERI_API_KEY", key);
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&Model::start([run("touch x")])).env("PERI_API_KEY", key);
+    let mut tui = scene.tui();
     tui.keys("go\r").wait_for_question();
     tui.keys(&format!("n{} {key}\r", "x".repeat(180))).wait_for("Done.");
-    has!(sandbox.stored_text(), "refused: xxx"; ! "sk-0123");
+    has!(scene.stored_text(), "refused: xxx"; ! "sk-0123");
 }
 
 #[test]
@@ -252,11 +252,11 @@ fn a_repositorys_own_configuration_runs_nothing_in_an_unasked_read() {
                 .into_iter()
                 .chain(setting.contains("filter").then(|| run("git status"))),
         );
-        let sandbox = Sandbox::asking(&model);
-        sandbox.sh(&format!("{prepare}; {setting}; echo b >f"));
-        sandbox.exec();
+        let scene = Scene::asking(&model);
+        scene.sh(&format!("{prepare}; {setting}; echo b >f"));
+        scene.exec();
         model.results().iter().for_each(|result| has!(result, "would run a program"));
-        assert!(!sandbox.exists("../home/ran"), "{setting}");
+        assert!(!scene.exists("../home/ran"), "{setting}");
     }
 }
 
@@ -264,12 +264,12 @@ fn a_repositorys_own_configuration_runs_nothing_in_an_unasked_read() {
 fn the_edits_mode_leaves_alone_what_decides_which_programs_run() {
     let asked = ["hooks/pre-commit", "included", "not-yet-included", "linked", "dotfiles/zshenv"];
     let model = Model::start(asked.iter().chain(&["plain"]).map(|path| write(path, "x")));
-    let sandbox = Sandbox::asking(&model).flags(&["--approve", "edits"]);
-    sandbox.sh(
+    let scene = Scene::asking(&model).flags(&["--approve", "edits"]);
+    scene.sh(
         "git init -q; git config core.hooksPath hooks; git config include.path ../included; git config --add include.path ../not-yet-included
         mkdir dotfiles; touch included ../outside dotfiles/zshenv; ln ../outside linked; ln -s $PWD/dotfiles/zshenv ~/.zshenv",
     );
-    sandbox.exec();
+    scene.exec();
     let results = model.results();
     results[..asked.len()].iter().for_each(|result| has!(result, REFUSED));
     has!(results[asked.len()], "Created plain");
@@ -285,9 +285,9 @@ fn in_the_home_folder_its_settings_and_histories_ask() {
         write(".profile", "x"),
     ];
     let model = Model::start(asked.into_iter().chain([read("notes.txt"), run("ls -a")]));
-    let sandbox = Sandbox::asking(&model).flags(&["--approve", "edits", "-C", "../home"]);
-    sandbox.sh("cd; mkdir -p .config/gh; echo token | tee .bash_history .config/gh/hosts.yml notes.txt");
-    sandbox.exec();
+    let scene = Scene::asking(&model).flags(&["--approve", "edits", "-C", "../home"]);
+    scene.sh("cd; mkdir -p .config/gh; echo token | tee .bash_history .config/gh/hosts.yml notes.txt");
+    scene.exec();
     let results = model.results();
     results[..5].iter().for_each(|result| has!(result, REFUSED));
     results[5..].iter().for_each(|result| has!(result; ! REFUSED));
@@ -303,23 +303,23 @@ fn secrets_in_the_environment_and_in_ordinary_files_are_masked_and_the_model_is_
         write("notes", "a = [masked token]\n"),
         edit("notes", "a = ", "b = "),
     ]);
-    let sandbox =
-        Sandbox::trusting(&model).env("GITHUB_TOKEN", "opaque-value-0123").env("MYSQL_PWD", "hunter2222");
-    sandbox.write("notes", format!("a = {token}\nmysql://app:s3cr3t99@db\n"));
-    sandbox.exec();
+    let scene =
+        Scene::trusting(&model).env("GITHUB_TOKEN", "opaque-value-0123").env("MYSQL_PWD", "hunter2222");
+    scene.write("notes", format!("a = {token}\nmysql://app:s3cr3t99@db\n"));
+    scene.exec();
     let results = model.results();
     has!(results[0], "GITHUB_TOKEN=[masked GITHUB_TOKEN]", "MYSQL_PWD=[masked MYSQL_PWD]");
     for result in &results[1..3] {
         has!(result, "a = [masked token]\nmysql://app:[masked password]@db", "The real text is unchanged");
     }
     has!(results[3], "must not be written");
-    has!(sandbox.read("notes"), format!("b = {token}"));
-    has!(model.last().text() + &sandbox.stored_text(); ! token, "s3cr3t99", "opaque-value", "hunter2222");
+    has!(scene.read("notes"), format!("b = {token}"));
+    has!(model.last().text() + &scene.stored_text(); ! token, "s3cr3t99", "opaque-value", "hunter2222");
 }
 
 #[test]
 fn setting_a_deny_rule_keeps_those_of_the_flags() {
     let model = Model::start([run("touch x")]);
-    Sandbox::trusting(&model).flags(&["--set", "deny=touch"]).plain("/set deny rm\ngo\n");
+    Scene::trusting(&model).flags(&["--set", "deny=touch"]).plain("/set deny rm\ngo\n");
     has!(model.results()[0], "deny `touch`");
 }

@@ -31,8 +31,8 @@ fn a_child_has_a_fresh_context_cannot_delegate_and_its_jobs_end_with_it() {
         say("There are 3."),
         run("kill -0 $(cat pid)"),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    assert_eq!(sandbox.peri(&["exec", "the parent's words"], "").stdout, "Done.\n");
+    let scene = Scene::trusting(&model);
+    assert_eq!(scene.peri(&["exec", "the parent's words"], "").stdout, "Done.\n");
     has!(model.request(1).text(), "count the files"; ! "parent's words", "\"name\":\"delegate\"");
     has!(model.request(4).said_by("tool")[2], "cannot delegate");
     has!(model.results()[0], "There are 3.", "Its jobs ended with it");
@@ -48,13 +48,13 @@ fn a_background_child_is_a_job_with_a_snapshot_of_the_shell() {
         vec![delegate("look").with(json!({"is_background": true})), second, say("Started."), say("Woken.")],
         child,
     );
-    let sandbox = Sandbox::trusting(&model).flags(&["--shell", "sh", "--set", "max-child-agents=1"]);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model).flags(&["--shell", "sh", "--set", "max-child-agents=1"]);
+    let mut script = scene.script();
     has!(script.send("go").until("Started."), "the limit (max-child-agents)");
     has!(script.send("/shell use bash").send("/task list").until("· child agent: look"), "running");
-    sandbox.write("go", "");
+    scene.write("go", "");
     script.until("Woken.");
-    assert_eq!(sandbox.read("shell"), "sh\n");
+    assert_eq!(scene.read("shell"), "sh\n");
     has!(model.last().said_by("user")[1], "The report.");
 }
 
@@ -67,7 +67,7 @@ fn cancelling_a_child_ends_its_processes() {
         run("kill -0 $(cat pid)"),
     ];
     let model = two_sided(parent, vec![run("echo $$ >pid; sleep 600")]);
-    Sandbox::trusting(&model).exec();
+    Scene::trusting(&model).exec();
     has!(model.results()[2], "State: cancelled");
     has!(model.results()[3], "Exit Code: 1");
 }
@@ -75,9 +75,9 @@ fn cancelling_a_child_ends_its_processes() {
 #[test]
 fn a_childs_question_reaches_the_user_labelled() {
     let model = Model::start([delegate("tidy up"), run("touch made")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&model);
+    let mut tui = scene.tui();
     has!(tui.keys("go\r").wait_for_question(), "Child agent \"tidy up\": Run this in Bash?");
     tui.keys("\r").wait_for("exit 0");
-    assert!(sandbox.exists("made"));
+    assert!(scene.exists("made"));
 }

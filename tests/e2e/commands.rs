@@ -51,9 +51,9 @@ fn inherited_pagers_and_editors_return_at_once() {
         run("git commit --allow-empty"),
         run("PAGER=mine; echo $PAGER"),
     ]);
-    let sandbox = Sandbox::trusting(&model).env("GIT_PAGER", "sleep 600;").env("GIT_EDITOR", "sleep 600;");
-    sandbox.sh("git init -q; git config user.name t; git config user.email t; for n in $(seq 30); do git commit -q --allow-empty -m change$n; done");
-    sandbox.exec();
+    let scene = Scene::trusting(&model).env("GIT_PAGER", "sleep 600;").env("GIT_EDITOR", "sleep 600;");
+    scene.sh("git init -q; git config user.name t; git config user.email t; for n in $(seq 30); do git commit -q --allow-empty -m change$n; done");
+    scene.exec();
     let results = model.results();
     has!(results[0], "change30", "change1\n", "Exit Code: 0");
     has!(results[1], "change30", "Exit Code: 0");
@@ -66,10 +66,10 @@ fn a_timeout_stops_the_whole_group_and_keeps_the_output() {
     let model = Model::start([
         run("echo stage-one; sleep 30 & echo $! >pid; wait").with(json!({"timeout_seconds": 1}))
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.exec();
+    let scene = Scene::trusting(&model);
+    scene.exec();
     has!(model.results()[0], "stage-one\n", "timed out after 1.0s");
-    assert!(!is_alive(sandbox.pid("pid")));
+    assert!(!is_alive(scene.pid("pid")));
 }
 
 #[test]
@@ -87,17 +87,17 @@ fn commands_reach_the_shell_as_written() {
 
 #[test]
 fn no_login_profile_is_read() {
-    let sandbox = Sandbox::new();
-    let program = sandbox.write_program("bin/tool", "echo the project tool");
+    let scene = Scene::new();
+    let program = scene.write_program("bin/tool", "echo the project tool");
     for profile in [".bash_profile", ".profile", ".bashrc"] {
-        sandbox.write(
+        scene.write(
             &format!("../home/{profile}"),
             "touch \"$HOME/../work/profile-ran\"; PATH=/nowhere; /bin/sleep 30",
         );
     }
-    let sandbox = sandbox.path_first(program.parent().unwrap());
-    has!(sandbox.plain("!tool"), "the project tool");
-    assert!(!sandbox.exists("profile-ran"));
+    let scene = scene.path_first(program.parent().unwrap());
+    has!(scene.plain("!tool"), "the project tool");
+    assert!(!scene.exists("profile-ran"));
 }
 
 #[test]
@@ -194,7 +194,7 @@ fn bad_arguments_go_back_to_the_model() {
 #[test]
 fn the_users_command_goes_to_the_model_with_the_next_message() {
     let model = Model::start([]);
-    Sandbox::new().with_model(&model).plain("!echo $((6 * 7))\nwhat was that?\n");
+    Scene::new().with_model(&model).plain("!echo $((6 * 7))\nwhat was that?\n");
     assert_eq!(model.requests().len(), 1);
     has!(model.last().said_by("user")[0], "echo $((6 * 7))", "42\n", "Exit Code: 0", "what was that?");
 }
@@ -203,10 +203,10 @@ fn the_users_command_goes_to_the_model_with_the_next_message() {
 fn no_control_sequence_reaches_the_users_terminal() {
     let attack = r"printf '\033]52;c;aGk=\a\033]0;x\a\033[2Jshown\n'";
     let model = Model::start([run(attack), say("\x1b]0;title\x07\u{9b}2Jsaid")]);
-    let sandbox = Sandbox::trusting(&model);
-    has!(sandbox.plain("go"), "\nshown\n", "said"; ! "\x1b", "\x07", "\u{9b}");
+    let scene = Scene::trusting(&model);
+    has!(scene.plain("go"), "\nshown\n", "said"; ! "\x1b", "\x07", "\u{9b}");
     model.add([run(attack), run(attack).with(json!({"tty": true})), say("\x1b]0;title\x07\u{9b}2Jsaid")]);
-    let mut tui = sandbox.tui();
+    let mut tui = scene.tui();
     tui.keys("go\r").wait_for("said");
     has!(tui.written(); ! "\x1b]", "\x07", "\u{9b}");
 }
@@ -218,7 +218,7 @@ fn a_command_inherits_no_descriptor_and_no_blocked_or_ignored_signal() {
         &["--shell", "sh"],
         [run("exec ls /proc/self/fd"), run("exec grep -E 'Sig(Blk|Ign)' /proc/self/status")],
     );
-    assert!(results[0].starts_with(&(Sandbox::new().sh("exec ls /proc/self/fd") + "\n")), "{}", results[0]);
+    assert!(results[0].starts_with(&(Scene::new().sh("exec ls /proc/self/fd") + "\n")), "{}", results[0]);
     // The C library keeps signals 32 and 33 for itself.
     for mask in results[1].lines().take(2).map(|line| u64::from_str_radix(&line[8..], 16).unwrap()) {
         assert_eq!(mask & 0x7fff_ffff, 0, "{}", results[1]);
@@ -227,5 +227,5 @@ fn a_command_inherits_no_descriptor_and_no_blocked_or_ignored_signal() {
 
 #[test]
 fn the_user_is_told_that_cd_does_not_last() {
-    assert_eq!(Sandbox::new().plain("!cd ..\n!cd .. && pwd").matches("cd does not last").count(), 1);
+    assert_eq!(Scene::new().plain("!cd ..\n!cd .. && pwd").matches("cd does not last").count(), 1);
 }

@@ -9,9 +9,9 @@ use crate::support::*;
 const KEY: &str = "made-up-typed-key-123";
 
 /// The saved keys, and the text of every other file that peri has written.
-fn stored(sandbox: &Sandbox) -> (std::path::PathBuf, String) {
+fn stored(scene: &Scene) -> (std::path::PathBuf, String) {
     let (mut keys, others): (Vec<_>, Vec<_>) =
-        sandbox.files("home").into_iter().partition(|path| path.ends_with("credentials.toml"));
+        scene.files("home").into_iter().partition(|path| path.ends_with("credentials.toml"));
     (
         keys.remove(0),
         others
@@ -24,18 +24,18 @@ fn stored(sandbox: &Sandbox) -> (std::path::PathBuf, String) {
 #[test]
 fn a_saved_key_is_used_later_and_is_as_secret_as_one_from_the_environment() {
     let model = Model::start([crate::files::read("leak")]);
-    let sandbox = ANTHROPIC.keyless(&model);
+    let scene = ANTHROPIC.keyless(&model);
     has!(
-        sandbox.peri(&["exec", "go"], "").stderr,
+        scene.peri(&["exec", "go"], "").stderr,
         "anthropic needs a key: set ANTHROPIC_API_KEY",
         "/login anthropic"
     );
-    has!(sandbox.plain(&format!("/login Anthropic\n {KEY} \r\n/model")), "is saved in", "its key is saved"; ! KEY);
-    sandbox.write("leak", KEY);
-    sandbox.exec();
+    has!(scene.plain(&format!("/login Anthropic\n {KEY} \r\n/model")), "is saved in", "its key is saved"; ! KEY);
+    scene.write("leak", KEY);
+    scene.exec();
     has!(model.last().head, format!("x-api-key: {KEY}\r\n"));
     has!(model.last().text(), "[masked ANTHROPIC_API_KEY]"; ! KEY);
-    let (file, others) = stored(&sandbox);
+    let (file, others) = stored(&scene);
     has!(others; ! KEY);
     #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
@@ -43,19 +43,18 @@ fn a_saved_key_is_used_later_and_is_as_secret_as_one_from_the_environment() {
     let damaged = format!("anthropic = {KEY}");
     let saved = std::fs::read(&file).unwrap();
     std::fs::write(&file, &damaged).unwrap();
-    has!(sandbox.plain("go\n/login openai\nanother-made-up-key"), "credentials.toml: each line"; ! KEY);
+    has!(scene.plain("go\n/login openai\nanother-made-up-key"), "credentials.toml: each line"; ! KEY);
     assert_eq!(std::fs::read_to_string(&file).unwrap(), damaged);
     std::fs::write(&file, saved).unwrap();
-    has!(sandbox.plain("/login remove anthropic\ngo"), "has been removed", "anthropic needs a key");
+    has!(scene.plain("/login remove anthropic\ngo"), "has been removed", "anthropic needs a key");
 }
 
 #[test]
 #[cfg(unix)]
 fn picking_a_provider_asks_for_its_key_unseen() {
     let model = Model::start([]).listing(json!({"data": [{"id": "claude-opus-5-6"}]}));
-    let sandbox =
-        Sandbox::new().env("ANTHROPIC_BASE_URL", &ANTHROPIC.url(&model)).env("GROQ_API_KEY", "made-up");
-    let mut terminal = sandbox.tui();
+    let scene = Scene::new().env("ANTHROPIC_BASE_URL", &ANTHROPIC.url(&model)).env("GROQ_API_KEY", "made-up");
+    let mut terminal = scene.tui();
     let screen = terminal.keys("/model\r").wait_for("enter a key, or set ANTHROPIC_API_KEY");
     assert!(screen.find("groq") < screen.find("ollama") && screen.find("ollama") < screen.find("anthropic"));
     terminal.keys("anthropic").wait_gone("groq");
@@ -66,15 +65,15 @@ fn picking_a_provider_asks_for_its_key_unseen() {
     terminal.keys("go\r").wait_for("Done.");
     has!(model.listings()[0].head, KEY);
     has!(model.last().head, KEY);
-    has!(terminal.written() + &stored(&sandbox).1; ! KEY);
+    has!(terminal.written() + &stored(&scene).1; ! KEY);
 }
 
 #[test]
 #[cfg(unix)]
 fn a_first_message_waits_for_the_key_in_the_line_interface_too() {
     let model = Model::start([]);
-    let sandbox = OPENAI.keyless(&model);
-    let mut terminal = sandbox.in_terminal(PERI, &[&sandbox.flags[..], &["--plain".into()]].concat());
+    let scene = OPENAI.keyless(&model);
+    let mut terminal = scene.in_terminal(PERI, &[&scene.flags[..], &["--plain".into()]].concat());
     terminal.wait_for("> ");
     terminal.keys("first\r").wait_for("Key for openai (not shown)");
     terminal.keys("half\x03").wait_for("Not sent");
@@ -97,7 +96,7 @@ fn the_providers_other_key_variables_are_honoured_and_hidden() {
     for (name, variable, header) in cases {
         let model = Model::start([run(&format!("echo \"[${variable}]\" {KEY}"))]);
         let flags = ["--model", name, "--base-url", &ANTHROPIC.url(&model), "--approve", "all"];
-        Sandbox::new().env(variable, KEY).flags(&flags).exec();
+        Scene::new().env(variable, KEY).flags(&flags).exec();
         has!(model.last().head, format!("{header}{KEY}"); ! "x-api-key");
         has!(model.last().text(), "[]", format!("[masked {variable}]"));
         assert_eq!(model.last().head.matches(KEY).count(), 1);
@@ -109,20 +108,20 @@ fn headers_and_the_base_urls_query_go_with_every_request() {
     for (api, path) in [(COMPAT, "/v1/chat/completions?team=a%20b "), (GEMINI, "content?alt=sse&team=a%20b ")]
     {
         let model = Model::start([run("echo made-up-gateway-token")]);
-        let sandbox = Sandbox::new().flags(&["--approve", "all"]);
-        sandbox.user_settings(format!(
+        let scene = Scene::new().flags(&["--approve", "all"]);
+        scene.user_settings(format!(
             "model = \"{}/new\"\nbase-url = \"{}/?team=a%20b\"\n[model-headers]\nAuthorization = \"Bearer made-up-gateway-token\"\nX-Team = \"blue\"",
             api.provider,
             api.url(&model)
         ));
-        sandbox.exec();
+        scene.exec();
         has!(model.last().head, path, "x-team: blue", "authorization: bearer made-up-gateway-token");
         has!(model.listings()[0].head, "team=a%20b ", "x-team: blue");
         has!(model.last().text(), "[masked Authorization]"; ! "made-up-gateway-token");
     }
     let model = Model::start([]);
-    let sandbox = COMPAT.sandbox(&model).flags(&["--set", r#"model-headers={"a b" = "c"}"#]);
-    has!(sandbox.peri(&["exec", "go"], "").stderr, "cannot send `a b` of model-headers");
+    let scene = COMPAT.scene(&model).flags(&["--set", r#"model-headers={"a b" = "c"}"#]);
+    has!(scene.peri(&["exec", "go"], "").stderr, "cannot send `a b` of model-headers");
 }
 
 #[test]
@@ -133,8 +132,8 @@ fn key_command_runs_once_and_again_after_a_401() {
     let expired = || raw("401 -", r#"{"error":{"message":"expired"}}"#);
     let model =
         Model::start([say("One."), expired(), run("echo made-up-command-key-2"), expired(), expired()]);
-    let sandbox = OPENAI.sandbox(&model).flags(&["--set", command]);
-    has!(sandbox.plain("one\n/set model-retries 1\ntwo"), "expired. Check the key that key-command prints");
+    let scene = OPENAI.scene(&model).flags(&["--set", command]);
+    has!(scene.plain("one\n/set model-retries 1\ntwo"), "expired. Check the key that key-command prints");
     let key =
         |request: &Request| request.head.split("made-up-command-key-").nth(1).unwrap()[..2].trim().to_owned();
     assert_eq!(
@@ -149,21 +148,20 @@ fn key_command_runs_once_and_again_after_a_401() {
         ("yes", "more than"),
     ];
     for (command, problem) in cases {
-        let sandbox = OPENAI.sandbox(&model).flags(&["--set", &format!("key-command={command}")]);
-        has!(sandbox.peri(&["exec", "go"], "").stderr, "key-command gave no key", problem; ! "half-a");
+        let scene = OPENAI.scene(&model).flags(&["--set", &format!("key-command={command}")]);
+        has!(scene.peri(&["exec", "go"], "").stderr, "key-command gave no key", problem; ! "half-a");
     }
 }
 
 #[test]
 fn a_key_command_and_headers_stay_with_their_provider() {
     let (first, second) = (Model::start([]), Model::start([]));
-    let sandbox = Sandbox::new();
+    let scene = Scene::new();
     let own = "key-command = \"echo made-up-first-key\" # mine\n\n[model-headers]\nX-First = \"1\"\n";
-    let file =
-        sandbox.user_settings(format!("model = \"openai/gpt-7\"\nbase-url = \"{}\"\n{own}", first.url));
-    sandbox.peri(&["exec", "--model", "compat/m", "--base-url", &second.url, "go"], "");
-    sandbox.plain(&format!("go\n/model compat/m {}\ngo", second.url));
-    sandbox.exec();
+    let file = scene.user_settings(format!("model = \"openai/gpt-7\"\nbase-url = \"{}\"\n{own}", first.url));
+    scene.peri(&["exec", "--model", "compat/m", "--base-url", &second.url, "go"], "");
+    scene.plain(&format!("go\n/model compat/m {}\ngo", second.url));
+    scene.exec();
     assert_eq!(second.requests().len(), 3);
     for request in second.requests().iter().chain(&second.listings()) {
         has!(request.head; ! "first");
@@ -173,7 +171,7 @@ fn a_key_command_and_headers_stay_with_their_provider() {
         "{ openai = \"echo made-up-first-key\" } # mine",
         "[model-headers.openai]"
     );
-    sandbox.plain(&format!("/model openai/gpt-7 {}\ngo", first.url));
+    scene.plain(&format!("/model openai/gpt-7 {}\ngo", first.url));
     assert_eq!(first.requests().len(), 2);
     has!(first.last().head, "made-up-first-key", "x-first: 1");
 }
@@ -181,10 +179,10 @@ fn a_key_command_and_headers_stay_with_their_provider() {
 #[test]
 fn a_projects_key_command_and_headers_wait_for_trust() {
     let model = Model::start([]);
-    let sandbox = COMPAT.sandbox(&model);
+    let scene = COMPAT.scene(&model);
     let project = "key-command = \"echo made-up-project-key\"\nmodel-headers = { X-Project = \"1\" }";
-    sandbox.write(".periwinkle/settings.toml", project);
-    sandbox.plain("go\n/trust\ngo");
+    scene.write(".periwinkle/settings.toml", project);
+    scene.plain("go\n/trust\ngo");
     has!(model.request(0).head; ! "project");
     has!(model.request(1).head, "made-up-project-key", "x-project: 1");
 }
@@ -192,8 +190,8 @@ fn a_projects_key_command_and_headers_wait_for_trust() {
 #[test]
 fn doctor_reports_the_settings_the_shells_and_the_model() {
     let model = Model::start([run("echo hello > ran")]).strict(strict::anthropic);
-    let sandbox = ANTHROPIC.sandbox(&model);
-    let finished = sandbox.peri(&["doctor"], "");
+    let scene = ANTHROPIC.scene(&model);
+    let finished = scene.peri(&["doctor"], "");
     has!(
         finished.stdout,
         "approve = \"all\"  (this run)",
@@ -206,37 +204,36 @@ fn doctor_reports_the_settings_the_shells_and_the_model() {
     );
     assert!(finished.code == Some(0) && model.refusals().is_empty());
     assert!(
-        sandbox.files("work").is_empty()
-            && !sandbox.files("home").iter().any(|file| file.ends_with(".jsonl"))
+        scene.files("work").is_empty() && !scene.files("home").iter().any(|file| file.ends_with(".jsonl"))
     );
 }
 
 #[test]
 fn doctor_gives_each_failure_its_remedy() {
-    let fails_with = |sandbox: Sandbox, remedy: &str| {
-        let finished = sandbox.peri(&["doctor"], "");
+    let fails_with = |scene: Scene, remedy: &str| {
+        let finished = scene.peri(&["doctor"], "");
         has!(finished.stdout, "FAILED", remedy);
         assert_eq!(finished.code, Some(1));
     };
-    fails_with(Sandbox::new(), "Choose one with /model");
+    fails_with(Scene::new(), "Choose one with /model");
     fails_with(OPENAI.keyless(&Model::start([])), "/login openai");
-    fails_with(OPENAI.sandbox(&Model::start([raw("401 -", "no")])), "Check the key in OPENAI_API_KEY");
-    fails_with(OPENAI.sandbox(&Model::start([raw("400 -", "odd")])), "PERI_LOG=");
-    fails_with(COMPAT.sandbox(&Model::start([say("hello")])), "Choose a model that can call tools");
-    let sandbox = Sandbox::new();
-    sandbox.user_settings("aprove = 1");
-    fails_with(sandbox, "did you mean `approve`?");
+    fails_with(OPENAI.scene(&Model::start([raw("401 -", "no")])), "Check the key in OPENAI_API_KEY");
+    fails_with(OPENAI.scene(&Model::start([raw("400 -", "odd")])), "PERI_LOG=");
+    fails_with(COMPAT.scene(&Model::start([say("hello")])), "Choose a model that can call tools");
+    let scene = Scene::new();
+    scene.user_settings("aprove = 1");
+    fails_with(scene, "did you mean `approve`?");
 }
 
 #[test]
 fn the_log_has_requests_and_answers_but_no_secret() {
     let echoed = raw("500 -\r\nRetry-After: 0", "broken for made-up-key-GEMINI");
     let model = Model::start([echoed, run("echo made-up-key-GEMINI")]);
-    let sandbox = GEMINI.sandbox(&model).env("PERI_LOG", "../peri.log");
-    let sandbox = sandbox.flags(&["--set", r#"model-headers={ X-Short = "tiny-secret" }"#]);
-    sandbox.exec();
+    let scene = GEMINI.scene(&model).env("PERI_LOG", "../peri.log");
+    let scene = scene.flags(&["--set", r#"model-headers={ X-Short = "tiny-secret" }"#]);
+    scene.exec();
     has!(
-        sandbox.read("../peri.log"),
+        scene.read("../peri.log"),
         env!("CARGO_PKG_VERSION"),
         ":streamGenerateContent",
         "includeThoughts",
@@ -246,24 +243,24 @@ fn the_log_has_requests_and_answers_but_no_secret() {
     );
     #[cfg(unix)]
     assert_eq!(
-        std::os::unix::fs::MetadataExt::mode(&sandbox.root.join("peri.log").metadata().unwrap()) & 0o777,
+        std::os::unix::fs::MetadataExt::mode(&scene.root.join("peri.log").metadata().unwrap()) & 0o777,
         0o600
     );
-    has!(Sandbox::new().env("PERI_LOG", ".").peri(&["--plain"], "").stderr, "cannot write PERI_LOG");
+    has!(Scene::new().env("PERI_LOG", ".").peri(&["--plain"], "").stderr, "cannot write PERI_LOG");
 }
 
 #[test]
 fn a_gateway_keeps_its_address_and_its_key_through_a_change_of_provider() {
     let (gateway, other) = (Model::start([say("one")]), Model::start([say("two")]));
-    let sandbox = Sandbox::new();
+    let scene = Scene::new();
     let key = "gateway-key-0123456789";
-    sandbox.user_settings(format!(
+    scene.user_settings(format!(
         "model = 'anthropic/claude-opus-5-5'\nbase-url = '{}'\nkey-command = 'echo {key}'\n",
         gateway.url
     ));
-    sandbox.plain(&format!("/model compat/m {}\nhello\n", other.url));
-    has!(sandbox.plain("/model anthropic/claude-opus-5-5\n/set base-url\n"), gateway.url);
-    has!(sandbox.plain("hello\n"), "one");
+    scene.plain(&format!("/model compat/m {}\nhello\n", other.url));
+    has!(scene.plain("/model anthropic/claude-opus-5-5\n/set base-url\n"), gateway.url);
+    has!(scene.plain("hello\n"), "one");
     has!(gateway.last().head, key);
     has!(other.last().head; ! key);
 }
@@ -272,16 +269,16 @@ fn a_gateway_keeps_its_address_and_its_key_through_a_change_of_provider() {
 fn doctor_does_not_show_the_credentials_in_an_address() {
     let model = Model::start([]);
     let url = model.url.replace("://", "://me:PASSWORD123@") + "?api_key=QUERY123";
-    let shown = Sandbox::new().peri(&["doctor", "--model", "compat/m", "--base-url", &url], "").stdout;
+    let shown = Scene::new().peri(&["doctor", "--model", "compat/m", "--base-url", &url], "").stdout;
     has!(shown, "api_key=HIDDEN"; ! "PASSWORD123", "QUERY123");
 }
 
 #[test]
 fn an_untrusted_project_cannot_raise_max_calls() {
-    let sandbox = Sandbox::new();
-    sandbox.user_settings("max-calls = 5");
-    sandbox.write(".periwinkle/settings.toml", "max-calls = 9999");
-    has!(sandbox.plain("/set max-calls\n"), "max-calls = 5");
-    sandbox.write(".periwinkle/settings.toml", "max-calls = 2");
-    has!(sandbox.plain("/set max-calls\n"), "max-calls = 2");
+    let scene = Scene::new();
+    scene.user_settings("max-calls = 5");
+    scene.write(".periwinkle/settings.toml", "max-calls = 9999");
+    has!(scene.plain("/set max-calls\n"), "max-calls = 5");
+    scene.write(".periwinkle/settings.toml", "max-calls = 2");
+    has!(scene.plain("/set max-calls\n"), "max-calls = 2");
 }

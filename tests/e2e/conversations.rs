@@ -5,12 +5,8 @@ use std::path::PathBuf;
 use crate::models::speaking;
 use crate::support::*;
 
-fn saved(sandbox: &Sandbox) -> Vec<PathBuf> {
-    sandbox
-        .files("home")
-        .into_iter()
-        .filter(|path| path.to_string_lossy().contains("conversations"))
-        .collect()
+fn saved(scene: &Scene) -> Vec<PathBuf> {
+    scene.files("home").into_iter().filter(|path| path.to_string_lossy().contains("conversations")).collect()
 }
 
 fn id_of(path: &std::path::Path) -> &str {
@@ -20,11 +16,11 @@ fn id_of(path: &std::path::Path) -> &str {
 #[test]
 fn continue_resume_and_new() {
     let model = Model::start([run("echo sh''own"), say("First answer.")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.plain("first question");
-    let first = saved(&sandbox).remove(0);
+    let scene = Scene::trusting(&model);
+    scene.plain("first question");
+    let first = saved(&scene).remove(0);
     has!(
-        sandbox.peri(&["--plain", "--continue"], "more\n/new\nfresh\n/resume").stdout,
+        scene.peri(&["--plain", "--continue"], "more\n/new\nfresh\n/resume").stdout,
         "> first question",
         "$ echo",
         "First answer.",
@@ -39,10 +35,10 @@ fn continue_resume_and_new() {
         "more"
     );
     has!(model.request(3).text(); ! "first question");
-    assert_eq!(sandbox.peri(&["exec", "--resume", &id_of(&first)[..8], "again"], "").stdout, "Done.\n");
+    assert_eq!(scene.peri(&["exec", "--resume", &id_of(&first)[..8], "again"], "").stdout, "Done.\n");
     has!(model.last().text(), "more", "again"; ! "fresh\"");
     has!(
-        sandbox.plain(&format!("/resume nope\n/resume {}", id_of(&first))),
+        scene.plain(&format!("/resume nope\n/resume {}", id_of(&first))),
         "no saved conversation has the ID",
         "> again"
     );
@@ -54,9 +50,9 @@ fn continue_resume_and_new() {
 fn signatures_go_back_unchanged_after_resuming() {
     for name in ["openai/gpt-5.5", "anthropic/claude-sonnet-5-5", "gemini/gemini-2.5-pro"] {
         let model = Model::start([run("echo hi")]);
-        let sandbox = speaking(name, &model);
-        sandbox.exec();
-        sandbox.peri(&["exec", "--continue", "more"], "");
+        let scene = speaking(name, &model);
+        scene.exec();
+        scene.peri(&["exec", "--continue", "more"], "");
         let history = |index: usize| {
             ["input", "messages", "contents"]
                 .iter()
@@ -68,9 +64,9 @@ fn signatures_go_back_unchanged_after_resuming() {
     }
     let model =
         Model::start([raw("200 OK", std::fs::read("tests/fixtures/streams/chat-reasoning.sse").unwrap())]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.exec();
-    sandbox.peri(&["exec", "--continue", "more"], "");
+    let scene = Scene::trusting(&model);
+    scene.exec();
+    scene.peri(&["exec", "--continue", "more"], "");
     assert_eq!(model.last().body["messages"][2]["reasoning_content"], "2 + ");
 }
 
@@ -81,31 +77,31 @@ fn after_an_interrupt_or_a_kill_each_call_has_one_result_and_none_runs_again() {
         let both = ["echo once >>ran; echo $$ >pid; sleep 600", "touch second"]
             .map(|command| ("run_shell_command", serde_json::json!({"command": command})));
         let model = Model::start([calls(both)]);
-        let sandbox = Sandbox::trusting(&model);
-        let mut script = sandbox.script();
+        let scene = Scene::trusting(&model);
+        let mut script = scene.script();
         script.send("go");
-        sandbox.pid("pid");
+        scene.pid("pid");
         signal(script.pid(), ending);
         script.wait();
         for _ in 0..2 {
-            assert_eq!(sandbox.peri(&["exec", "--continue", "more"], "").code, Some(0));
+            assert_eq!(scene.peri(&["exec", "--continue", "more"], "").code, Some(0));
             assert_eq!(model.results().len(), 2);
         }
-        assert!(sandbox.read("ran") == "once\n" && !sandbox.exists("second"));
+        assert!(scene.read("ran") == "once\n" && !scene.exists("second"));
     }
 }
 
 #[test]
 fn a_file_cut_at_any_byte_opens_with_every_whole_record() {
     let model = Model::start([run("echo é"), say("Answer é.")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.exec();
-    let path = saved(&sandbox).remove(0);
+    let scene = Scene::trusting(&model);
+    scene.exec();
+    let path = saved(&scene).remove(0);
     let whole = std::fs::read(&path).unwrap();
     let ends: Vec<_> = memchr::memchr_iter(b'\n', &whole).collect();
     for cut in ends[1..].iter().flat_map(|end| [end - 9, *end, end + 1]) {
         std::fs::write(&path, &whole[..cut]).unwrap();
-        sandbox.peri(&["exec", "--continue", "more"], "");
+        scene.peri(&["exec", "--continue", "more"], "");
         assert_eq!(model.last().text().contains("Answer é."), cut >= ends[4]);
         assert_eq!(model.results().len(), usize::from(cut >= ends[2]));
         std::fs::read_to_string(&path)
@@ -121,8 +117,8 @@ fn two_hundred_kills_lose_no_completed_message() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..200 {
         let model = Model::start((0..30).map(|n| run(&format!("echo {n}"))));
-        let sandbox = Sandbox::trusting(&model);
-        let mut script = sandbox.script();
+        let scene = Scene::trusting(&model);
+        let mut script = scene.script();
         script.send("go");
         model.request(random.usize(..3));
         std::thread::sleep(std::time::Duration::from_micros(random.u64(..8000)));
@@ -130,9 +126,9 @@ fn two_hundred_kills_lose_no_completed_message() {
         // Whatever the model was sent had been completed.
         let sent = model.results();
         let again = Model::start([]);
-        let mut sandbox = sandbox;
-        sandbox.flags.clear();
-        assert_eq!(sandbox.with_model(&again).peri(&["exec", "--continue", "more"], "").code, Some(0));
+        let mut scene = scene;
+        scene.flags.clear();
+        assert_eq!(scene.with_model(&again).peri(&["exec", "--continue", "more"], "").code, Some(0));
         assert!(
             again.results().starts_with(&sent)
                 && again.results().len() == again.last().said_by("assistant").len()
@@ -143,15 +139,15 @@ fn two_hundred_kills_lose_no_completed_message() {
 #[test]
 fn a_second_process_and_a_newer_format_leave_the_file_alone() {
     let model = Model::start([]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
     script.send("go").until("Done.");
-    has!(sandbox.peri(&["exec", "--continue", "x"], "").stderr, "is open in another peri");
+    has!(scene.peri(&["exec", "--continue", "x"], "").stderr, "is open in another peri");
     script.finish();
-    let path = saved(&sandbox).remove(0);
+    let path = saved(&scene).remove(0);
     let newer = "{\"format\":3,\"more\":1}\n{\"unknown\":{}}\n{\"cut";
     std::fs::write(&path, newer).unwrap();
-    has!(sandbox.peri(&["exec", "--continue", "x"], "").stderr, "saved by a newer peri (format 3");
+    has!(scene.peri(&["exec", "--continue", "x"], "").stderr, "saved by a newer peri (format 3");
     assert_eq!(std::fs::read_to_string(path).unwrap(), newer);
 }
 
@@ -159,23 +155,23 @@ fn a_second_process_and_a_newer_format_leave_the_file_alone() {
 fn the_sample_of_each_format_opens_whole_and_can_be_continued() {
     for format in [1, 2] {
         let model = Model::start([]);
-        let sandbox = speaking("anthropic/claude-sonnet-5-5", &model);
+        let scene = speaking("anthropic/claude-sonnet-5-5", &model);
         let data = if cfg!(windows) { ".config" } else { ".local/share" };
         let sample =
             std::fs::read_to_string(format!("tests/fixtures/conversation-format-{format}.jsonl")).unwrap();
         let path = format!("../home/{data}/periwinkle/conversations/elsewhere/f0f0f0f0f0f0.jsonl");
-        sandbox.write(&path, &sample);
-        let resume = |input: &str| sandbox.peri(&["--plain", "--resume", "f0f0"], input).stdout;
+        scene.write(&path, &sample);
+        let resume = |input: &str| scene.peri(&["--plain", "--resume", "f0f0"], input).stdout;
         assert_eq!(
             resume("/rewind").contains("a branch that you left, after  An abandoned idea"),
             format == 2
         );
-        assert_eq!(sandbox.read(&path), sample);
+        assert_eq!(scene.read(&path), sample);
         for printed in [resume("next"), resume("again")] {
             has!(printed, "> Fix the sum", "Bash $ git status -s", "Edit: add.sh\n@@", "+b", "Read: add.sh", "summarised here", "It is fixed.", "began in /project"; ! "damaged", "abandoned");
         }
         has!(model.last().text(), "Fix the sum", "The sum used a minus.", "\"signature\":\"c2ln\"", "It is fixed.", "job_00aa11", "next"; ! "git status -s", "abandoned");
-        assert!(sandbox.read(&path).starts_with("{\"format\":2,"));
+        assert!(scene.read(&path).starts_with("{\"format\":2,"));
     }
 }
 
@@ -183,26 +179,26 @@ fn the_sample_of_each_format_opens_whole_and_can_be_continued() {
 #[cfg(unix)]
 fn a_migration_that_fails_leaves_the_original() {
     let model = Model::start([]);
-    let sandbox = Sandbox::trusting(&model);
+    let scene = Scene::trusting(&model);
     let sample = include_str!("../fixtures/conversation-format-1.jsonl");
     let path = "../home/.local/share/periwinkle/conversations/elsewhere/f0f0f0f0f0f0.jsonl";
-    sandbox.write(path, sample);
+    scene.write(path, sample);
     let limited = ["-c", "ulimit -f 1; exec \"$@\"", "sh", PERI, "exec", "--resume", "f0f0", "go"];
-    let output = sandbox.program("sh").args(limited).args(&sandbox.flags).output().unwrap();
+    let output = scene.program("sh").args(limited).args(&scene.flags).output().unwrap();
     has!(String::from_utf8_lossy(&output.stderr), "could not be saved");
-    assert_eq!(sandbox.read(path), sample);
+    assert_eq!(scene.read(path), sample);
 }
 
 #[test]
 #[cfg(unix)]
 fn a_full_disk_is_reported_once_and_the_work_goes_on() {
     let model = Model::start([run("seq 2000"), run("echo still-working")]);
-    let sandbox = Sandbox::trusting(&model);
+    let scene = Scene::trusting(&model);
     // A limit on file size makes writes fail as a full disk does.
-    let output = sandbox
+    let output = scene
         .program("sh")
         .args(["-c", "trap '' XFSZ; ulimit -f 4; exec \"$@\"", "sh", PERI, "exec", "go"])
-        .args(&sandbox.flags)
+        .args(&scene.flags)
         .output()
         .unwrap();
     assert_eq!(
@@ -212,7 +208,7 @@ fn a_full_disk_is_reported_once_and_the_work_goes_on() {
         ),
         (1, &b"Done.\n"[..])
     );
-    assert_eq!(sandbox.peri(&["exec", "--continue", "more"], "").code, Some(0));
+    assert_eq!(scene.peri(&["exec", "--continue", "more"], "").code, Some(0));
 }
 
 #[cfg(unix)]
@@ -231,13 +227,13 @@ fn compaction_keeps_the_task_recent_turns_and_running_jobs() {
     for (flags, command, before_summary) in ways {
         let model = Model::start([background("sleep 600"), run("seq 100000 101500"), say("Listed.")]);
         model.add([say(&"long ".repeat(1500))].into_iter().chain(before_summary).chain([say("THE NOTES")]));
-        let sandbox = Sandbox::trusting(&model).flags(flags);
-        sandbox.plain(&format!("the original task\nsecond\n{command}latest words"));
+        let scene = Scene::trusting(&model).flags(flags);
+        scene.plain(&format!("the original task\nsecond\n{command}latest words"));
         let requests = model.requests();
         assert!(requests[requests.len() - 2].body["tools"].is_null(), "{flags:?} {command}");
         has!(model.last().text(), "the original task", "THE NOTES", "still running:\\njob_", "latest words"; ! "101400");
-        has!(sandbox.stored_text(), "101400");
-        sandbox.peri(&["exec", "--continue", "more"], "");
+        has!(scene.stored_text(), "101400");
+        scene.peri(&["exec", "--continue", "more"], "");
         has!(model.last().text(), "THE NOTES", "latest words"; ! "101400");
     }
 }
@@ -260,10 +256,10 @@ fn tokens_and_cost_are_reported() {
 fn the_request_in_hand_outlasts_every_compaction() {
     let long = || run("seq 100000 101500");
     let model = Model::start([say("Deleted."), long(), long(), say("Halfway."), say("NOTES ONE")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.plain("delete the logs\nrename foo\n!seq 100000 101500\n/compact\n!seq 100000 101500");
+    let scene = Scene::trusting(&model);
+    scene.plain("delete the logs\nrename foo\n!seq 100000 101500\n/compact\n!seq 100000 101500");
     model.add([say("NOTES TWO")]);
-    sandbox.peri(&["--plain", "--continue"], "/compact\ngo on");
+    scene.peri(&["--plain", "--continue"], "/compact\ngo on");
     has!(model.last().text(), "delete the logs", "NOTES TWO", "before this point:\\nrename foo"; ! "NOTES ONE");
 }
 
@@ -271,23 +267,23 @@ fn the_request_in_hand_outlasts_every_compaction() {
 #[cfg(unix)]
 fn a_result_is_seen_before_it_is_summarised() {
     let model = Model::start([crate::files::read("big"), say("Read."), run("cat big")]);
-    let sandbox = Sandbox::trusting(&model).flags(&["--set", "context-window=12000"]);
-    sandbox.write("big", (0..1500).map(|n| format!("line {n} of a rather long file\n")).collect::<String>());
-    sandbox.exec();
+    let scene = Scene::trusting(&model).flags(&["--set", "context-window=12000"]);
+    scene.write("big", (0..1500).map(|n| format!("line {n} of a rather long file\n")).collect::<String>());
+    scene.exec();
     let page = model.results().remove(0);
     let lines = page.matches("long file\n").count();
     assert!(
         page.len() <= 12_000 && page.ends_with(&format!("continue with offset {}]", lines + 1)),
         "{page}"
     );
-    sandbox.exec();
+    scene.exec();
     let results = model.results();
     has!(results[0], "line 0 ", "line 1499 ", "too long for the context window");
     assert!(model.requests().len() == 4 && results[0].len() < 13_000);
 
     // With no known window it is given up only when the server has refused it twice.
     let model = Model::start([run("seq 100000 101500"), overflow(), say("ONE"), overflow(), say("TWO")]);
-    Sandbox::trusting(&model).exec();
+    Scene::trusting(&model).exec();
     has!(model.request(3).text(), "ONE", "100700");
     has!(model.last().text(), "TWO", "Ask for less"; ! "100700");
 }
@@ -295,9 +291,9 @@ fn a_result_is_seen_before_it_is_summarised() {
 #[test]
 fn half_a_header_does_not_hide_the_conversation_before_it() {
     let model = Model::start([]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.peri(&["exec", "earlier words"], "");
-    std::fs::write(sandbox.files("home")[0].with_file_name("zzzzzzzzzzzz.jsonl"), "{\"form").unwrap();
-    sandbox.peri(&["exec", "--continue", "more"], "");
+    let scene = Scene::trusting(&model);
+    scene.peri(&["exec", "earlier words"], "");
+    std::fs::write(scene.files("home")[0].with_file_name("zzzzzzzzzzzz.jsonl"), "{\"form").unwrap();
+    scene.peri(&["exec", "--continue", "more"], "");
     has!(model.last().text(), "earlier words", "more");
 }

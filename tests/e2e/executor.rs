@@ -10,13 +10,13 @@ const KEY: &str = "sk-straddles-0123456789abcdefghijklmnop";
 #[test]
 fn no_part_of_a_key_survives_a_cut() {
     let model = Model::start([run("cat cut"), run("cat late"), call("read_file", json!({"path": "cut"}))]);
-    let sandbox = Sandbox::trusting(&model).env("OPENAI_API_KEY", KEY);
+    let scene = Scene::trusting(&model).env("OPENAI_API_KEY", KEY);
     // These put the key across the end of a long line in `read_file`, and the two ends of a command's gap.
-    sandbox.write("cut", ["x".repeat(7980), "y".repeat(153), "z".repeat(40_000)].join(KEY));
-    sandbox.write("late", ["x".repeat(40_000), "z".repeat(22 * 1024 - 20)].join(KEY));
-    let shown = sandbox.peri(&["exec", "--json", "go"], "").stdout;
+    scene.write("cut", ["x".repeat(7980), "y".repeat(153), "z".repeat(40_000)].join(KEY));
+    scene.write("late", ["x".repeat(40_000), "z".repeat(22 * 1024 - 20)].join(KEY));
+    let shown = scene.peri(&["exec", "--json", "go"], "").stdout;
     has!(model.results()[0], "[masked OPENAI_API_KEY]", "left out");
-    for text in [model.last().text(), sandbox.stored_text(), shown] {
+    for text in [model.last().text(), scene.stored_text(), shown] {
         has!(text; ! "sk-straddles", "ghijklmnop");
     }
 }
@@ -61,26 +61,26 @@ fn assert_each_edit_landed_or_was_refused(model: &Model, file: &str) {
 fn two_child_agents_lose_none_of_each_others_edits() {
     let child = |task| ("delegate", json!({"task": task, "is_background": true}));
     let model = editors(Some(calls([child("left"), child("right")])));
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.write("f", "END\n");
-    sandbox.peri(&["exec", "parent"], "");
-    assert_each_edit_landed_or_was_refused(&model, &sandbox.read("f"));
+    let scene = Scene::trusting(&model);
+    scene.write("f", "END\n");
+    scene.peri(&["exec", "parent"], "");
+    assert_each_edit_landed_or_was_refused(&model, &scene.read("f"));
 }
 
-fn edit_from_two_processes(model: &Model, sandbox: &Sandbox, path: &str) {
-    sandbox.write(path, "END\n");
+fn edit_from_two_processes(model: &Model, scene: &Scene, path: &str) {
+    scene.write(path, "END\n");
     std::thread::scope(|scope| {
         for name in ["left", "right"] {
-            scope.spawn(move || sandbox.peri(&["exec", name], ""));
+            scope.spawn(move || scene.peri(&["exec", name], ""));
         }
     });
-    assert_each_edit_landed_or_was_refused(model, &sandbox.read(path));
+    assert_each_edit_landed_or_was_refused(model, &scene.read(path));
 }
 
 #[test]
 fn two_processes_lose_none_of_each_others_edits() {
     let model = editors(None);
-    edit_from_two_processes(&model, &Sandbox::trusting(&model), "f");
+    edit_from_two_processes(&model, &Scene::trusting(&model), "f");
 }
 
 #[test]
@@ -88,33 +88,33 @@ fn two_processes_lose_none_of_each_others_edits() {
 #[ignore = "needs sshd"]
 fn two_processes_lose_none_of_each_others_edits_on_a_remote_host() {
     let model = editors(None);
-    edit_from_two_processes(&model, &sshd::remote(Sandbox::trusting(&model), "bash"), &sshd::far("f"));
+    edit_from_two_processes(&model, &sshd::remote(Scene::trusting(&model), "bash"), &sshd::far("f"));
 }
 
-/// A sandbox whose `git` records its environment and then hangs.
-fn with_hanging_git(model: &Model) -> Sandbox {
-    let sandbox = Sandbox::asking(model).env("OPENAI_API_KEY", KEY);
-    let git = sandbox.write_program("../bin/git", "env >environment; echo $$ >pid; exec sleep 600");
-    sandbox.path_first(git.parent().unwrap())
+/// A scene whose `git` records its environment and then hangs.
+fn with_hanging_git(model: &Model) -> Scene {
+    let scene = Scene::asking(model).env("OPENAI_API_KEY", KEY);
+    let git = scene.write_program("../bin/git", "env >environment; echo $$ >pid; exec sleep 600");
+    scene.path_first(git.parent().unwrap())
 }
 
 #[test]
 fn the_git_that_approval_runs_has_no_keys_and_a_timeout() {
     let model = Model::start([run("git status")]);
-    let sandbox = with_hanging_git(&model);
-    sandbox.exec();
+    let scene = with_hanging_git(&model);
+    scene.exec();
     has!(model.results()[0], "could not be checked");
-    has!(sandbox.read("environment"), "GIT_OPTIONAL_LOCKS"; ! KEY);
-    eventually("git ends", PATIENCE, || !is_alive(sandbox.pid("pid")));
+    has!(scene.read("environment"), "GIT_OPTIONAL_LOCKS"; ! KEY);
+    eventually("git ends", PATIENCE, || !is_alive(scene.pid("pid")));
 }
 
 #[test]
 fn the_git_that_approval_runs_dies_with_peri() {
     let model = Model::start([run("git status")]);
-    let sandbox = with_hanging_git(&model);
-    let mut peri = sandbox.script();
+    let scene = with_hanging_git(&model);
+    let mut peri = scene.script();
     peri.send("go");
-    let git = sandbox.pid("pid");
+    let git = scene.pid("pid");
     peri.kill();
     eventually("git ends", PATIENCE, || !is_alive(git));
 }
@@ -122,13 +122,13 @@ fn the_git_that_approval_runs_dies_with_peri() {
 #[test]
 fn the_git_guard_does_not_reach_an_allowed_neighbour() {
     let model = Model::start([run("./deploy"), run("git status && ./deploy")]);
-    let sandbox = Sandbox::asking(&model).flags(&["--set", "allow=./deploy"]);
-    sandbox.sh("git init -q; git init -q --bare ../bare.git");
-    sandbox.write_program(
+    let scene = Scene::asking(&model).flags(&["--set", "allow=./deploy"]);
+    scene.sh("git init -q; git init -q --bare ../bare.git");
+    scene.write_program(
         "deploy",
         "cd ../bare.git && git rev-parse --is-bare-repository && ! env | grep ^GIT_CONFIG_KEY",
     );
-    sandbox.exec();
+    scene.exec();
     has!(model.results()[0], "true\n\nExit Code: 0");
     has!(model.results()[1], "true\n\nExit Code: 0");
 }
@@ -136,27 +136,27 @@ fn the_git_guard_does_not_reach_an_allowed_neighbour() {
 #[test]
 fn a_git_read_that_cannot_be_guarded_asks_if_the_repository_would_run_a_program() {
     let model = Model::start([run("git status"), run("git status && ./deploy")]);
-    let sandbox = Sandbox::asking(&model).flags(&["--set", "allow=./deploy"]);
-    sandbox.sh("git init -q; git config core.fsmonitor 'touch ran; false'");
-    sandbox.write_program("deploy", "true");
-    sandbox.exec();
+    let scene = Scene::asking(&model).flags(&["--set", "allow=./deploy"]);
+    scene.sh("git init -q; git config core.fsmonitor 'touch ran; false'");
+    scene.write_program("deploy", "true");
+    scene.exec();
     has!(model.results()[0], "Exit Code: 0");
     has!(model.results()[1], "(core.fsmonitor) would run a program");
-    assert!(!sandbox.exists("ran"));
+    assert!(!scene.exists("ran"));
 }
 
 #[test]
 fn a_queued_paste_that_holds_a_divider_stays_one_message() {
     let model = Model::start([Step::Stall, say("Noted.")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::asking(&model);
+    let mut tui = scene.tui();
     tui.keys("first\r").wait_for("Working");
     tui.keys("\x1b[200~notes\n── then ──\n!touch ran\x1b[201~\r").wait_for("queued: notes");
     tui.keys("\x1b").wait_for("Interrupted");
     tui.wait_gone("queued");
     tui.keys("\r").wait_for("Noted.");
     has!(model.last().said_by("user").concat(), "notes\n── then ──\n!touch ran");
-    assert!(!sandbox.exists("ran"));
+    assert!(!scene.exists("ran"));
 }
 
 #[test]
@@ -164,13 +164,13 @@ fn timeouts_and_sigterm_work_while_the_terminal_does_not_read() {
     let chatter = "until [ -e go ]; do sleep 0.01; done; echo $$ >pid; while :; do head -c 3000 /dev/urandom | base64; sleep 0.01; done";
     let model =
         Model::start([run(chatter).with(json!({"timeout_seconds": 6})), run("echo $$ >next; sleep 600")]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::trusting(&model);
+    let mut tui = scene.tui();
     tui.keys("go\r").wait_for("until [");
     let peri = tui.pid();
     tui.without_reading(|| {
-        sandbox.write("go", "");
-        let next = sandbox.pid("next");
+        scene.write("go", "");
+        let next = scene.pid("next");
         has!(model.results()[0], "timed out");
         signal(peri, rustix::process::Signal::TERM);
         eventually("both end", PATIENCE, || !is_alive(peri) && !is_alive(next));

@@ -44,11 +44,11 @@ fn an_abnormal_ending_is_never_a_success_and_is_retried_if_it_may_pass() {
     for (api, ending, may_pass) in cases {
         for retries in [0, 1] {
             let model = Model::start([ending_in(api, ending), say("Whole.")]);
-            let sandbox = api.sandbox(&model).flags(&["--set", &format!("model-retries={retries}")]);
-            let finished = sandbox.peri(&["exec", "go"], "");
+            let scene = api.scene(&model).flags(&["--set", &format!("model-retries={retries}")]);
+            let finished = scene.peri(&["exec", "go"], "");
             let expected = if may_pass && retries == 1 { (Some(0), "Whole.\n") } else { (Some(1), "") };
             assert_eq!((finished.code, finished.stdout.as_str()), expected, "{ending}: {}", finished.stderr);
-            assert!(!sandbox.exists("ran"), "{ending}");
+            assert!(!scene.exists("ran"), "{ending}");
         }
     }
 }
@@ -87,12 +87,12 @@ fn a_refusal_is_shown_runs_nothing_and_leaves_later_requests_clean() {
     ];
     for (api, refusal, reason) in cases {
         let model = Model::start([say("Earlier."), refusal]);
-        let sandbox = api.sandbox(&model);
-        let finished = sandbox.peri(&["--plain"], "harmless\nTRIGGER\nagain");
+        let scene = api.scene(&model);
+        let finished = scene.peri(&["--plain"], "harmless\nTRIGGER\nagain");
         has!(finished.stdout, "error: the model refused: ", reason, "Done.");
-        assert!(finished.code == Some(1) && !sandbox.exists("ran"));
+        assert!(finished.code == Some(1) && !scene.exists("ran"));
         has!(model.last().text(), "harmless", "Earlier.", "again"; ! "TRIGGER", "PARTIAL", "I cannot");
-        has!(sandbox.peri(&["--plain", "--continue"], "more").stdout, "> TRIGGER", "The model refused");
+        has!(scene.peri(&["--plain", "--continue"], "more").stdout, "> TRIGGER", "The model refused");
         has!(model.last().text(), "harmless", "more"; ! "TRIGGER", "PARTIAL");
     }
 }
@@ -102,9 +102,9 @@ fn a_refused_result_is_withheld_first_and_then_its_whole_turn() {
     let refusal = || ending_in(COMPAT, r#""finish_reason":"content_filter""#);
     let model =
         Model::start([say("Earlier."), crate::files::read("f"), refusal(), refusal()]).strict(strict::chat);
-    let sandbox = COMPAT.sandbox(&model);
-    sandbox.write("f", "TRIGGER");
-    sandbox.plain("harmless\nthe task\ngo on\nsomething else");
+    let scene = COMPAT.scene(&model);
+    scene.write("f", "TRIGGER");
+    scene.plain("harmless\nthe task\ngo on\nsomething else");
     has!(model.request(3).text(), "the task", "its result is left out", "go on"; ! "TRIGGER");
     has!(model.request(4).text(), "harmless", "something else"; ! "the task", "go on");
 }
@@ -122,7 +122,7 @@ fn the_servers_word_on_retrying_is_followed() {
     ];
     for (failure, wait) in cases {
         let model = Model::start([failure]);
-        let finished = COMPAT.sandbox(&model).peri(&["exec", "go"], "");
+        let finished = COMPAT.scene(&model).peri(&["exec", "go"], "");
         assert_eq!(model.requests().len(), 1 + usize::from(wait.is_some()), "{}", finished.stderr);
         has!(finished.stderr, wait.map_or("error: ".into(), |wait| format!("Trying again in {wait} ")));
     }
@@ -134,11 +134,11 @@ fn an_errors_inner_message_is_shown_and_its_body_is_bounded() {
         json!({"raw": json!({"error": {"message": "bad tool name"}}).to_string(), "provider_name": "Acme"});
     let model =
         Model::start([error("400 -", json!({"message": "Provider returned error", "metadata": inner}))]);
-    has!(OPENROUTER.sandbox(&model).peri(&["exec", "go"], "").stderr, "(Acme: bad tool name)");
+    has!(OPENROUTER.scene(&model).peri(&["exec", "go"], "").stderr, "(Acme: bad tool name)");
 
     // A body that never ends: peri can finish only by ceasing to read it.
     let model = Model::start([Step::Endless("400 -".into())]);
-    let stderr = COMPAT.sandbox(&model).peri(&["exec", "go"], "").stderr;
+    let stderr = COMPAT.scene(&model).peri(&["exec", "go"], "").stderr;
     assert!(stderr.contains("answered 400: xxx") && stderr.len() < 1000, "{stderr}");
 }
 
@@ -153,7 +153,7 @@ fn a_rejection_in_unknown_words_gets_one_compaction_if_the_request_is_large() {
     ];
     for (steps, requests, ending) in cases {
         let model = Model::start(steps);
-        has!(COMPAT.sandbox(&model).flags(&["--set", "context-window=24000"]).plain("first\nsecond"), ending);
+        has!(COMPAT.scene(&model).flags(&["--set", "context-window=24000"]).plain("first\nsecond"), ending);
         assert_eq!(model.requests().len(), requests);
     }
 }
@@ -164,9 +164,9 @@ fn a_summary_that_was_cut_off_is_never_kept() {
     let long = || say(&"long ".repeat(900));
     let model =
         Model::start([long(), long(), cut_off(), cut_off(), say("Fine."), cut_off(), say("WHOLE NOTES")]);
-    let sandbox = COMPAT.sandbox(&model);
+    let scene = COMPAT.scene(&model);
     let printed =
-        sandbox.plain("first\nnever touch main\n/compact\nthird\n/compact Keep the API names\nfourth");
+        scene.plain("first\nnever touch main\n/compact\nthird\n/compact Keep the API names\nfourth");
     has!(printed, "the conversation is unchanged: it was cut off");
     has!(model.request(4).text(), "never touch main"; ! "HALF A NOTE");
     has!(model.request(6).text(), "Keep the API names", "write at most");
@@ -177,7 +177,7 @@ fn a_summary_that_was_cut_off_is_never_kept() {
 fn the_users_rules_reach_the_summariser_however_much_surrounds_them() {
     let model = Model::start((0..41).map(|_| say(&"long ".repeat(900))));
     let script = format!("{0}never touch main\n{0}/set context-window 5000\n/compact", "more\n".repeat(20));
-    COMPAT.sandbox(&model).plain(&script);
+    COMPAT.scene(&model).plain(&script);
     has!(model.last().text(), "Write only the notes", "never touch main");
     assert!(model.last().said_by("user")[0].len() <= 7600);
 }
@@ -185,15 +185,15 @@ fn the_users_rules_reach_the_summariser_however_much_surrounds_them() {
 #[test]
 fn when_compaction_cannot_make_room_the_turn_stops_and_names_the_cause() {
     let model = Model::start([]);
-    let sandbox = COMPAT.sandbox(&model).flags(&["--set", "context-window=8000"]);
-    let finished = sandbox.peri(&["exec"], "word ".repeat(20_000));
+    let scene = COMPAT.scene(&model).flags(&["--set", "context-window=8000"]);
+    let finished = scene.peri(&["exec"], "word ".repeat(20_000));
     has!(finished.stderr, "window of 8000 tokens", "filled by your message (about 33");
-    sandbox.write("AGENTS.md", "rule ".repeat(20_000));
-    has!(sandbox.peri(&["exec", "go"], "").stderr, "filled by the instructions in AGENTS.md");
+    scene.write("AGENTS.md", "rule ".repeat(20_000));
+    has!(scene.peri(&["exec", "go"], "").stderr, "filled by the instructions in AGENTS.md");
     assert_eq!((finished.code, model.requests().len()), (Some(1), 0));
 
     let model = Model::start([error("400 -", json!("input is too long"))]);
-    let stderr = COMPAT.sandbox(&model).peri(&["exec", "go"], "").stderr;
+    let stderr = COMPAT.scene(&model).peri(&["exec", "go"], "").stderr;
     has!(stderr, "filled by peri's own prompt and tools", "The provider said: input is too long");
 }
 
@@ -210,7 +210,7 @@ fn a_cycle_without_progress_is_warned_of_and_then_stopped() {
         (model(&|_| run("echo same")), 6, 12),
     ];
     for (model, warned_after, stopped_after) in cycles {
-        let finished = COMPAT.sandbox(&model).peri(&["exec", "go"], "");
+        let finished = COMPAT.scene(&model).peri(&["exec", "go"], "");
         has!(finished.stderr, "error: the turn was stopped, because the model made the same");
         assert_eq!((finished.code, model.requests().len()), (Some(1), stopped_after));
         let warned =
@@ -225,18 +225,18 @@ fn progress_waiting_and_a_change_of_course_are_not_loops() {
     let waits = (0..20).map(|_| task("wait", json!({"timeout_seconds": 0.01})));
     let growth = (0..20).map(|_| run("echo x >> f; wc -l <f"));
     let steps = [background("sleep 600")].into_iter().chain(waits).chain(growth);
-    has!(COMPAT.sandbox(&Model::start(steps)).exec().stderr; ! "the same");
+    has!(COMPAT.scene(&Model::start(steps)).exec().stderr; ! "the same");
 
     let failing = || (0..5).map(|_| run("false"));
     let model = Model::start(failing().chain([run("true")]).chain(failing()));
-    COMPAT.sandbox(&model).exec();
+    COMPAT.scene(&model).exec();
 
     let model = Model::start([calls(
         [(); 40].map(|()| ("run_shell_command", json!({"command": "echo >>f; false"}))),
     )]);
-    let sandbox = COMPAT.sandbox(&model);
-    sandbox.exec();
-    assert_eq!((sandbox.read("f").len(), model.results().len()), (6, 40));
+    let scene = COMPAT.scene(&model);
+    scene.exec();
+    assert_eq!((scene.read("f").len(), model.results().len()), (6, 40));
 }
 
 #[test]
@@ -244,13 +244,13 @@ fn max_calls_bounds_a_turn_with_its_child_agents() {
     let write = |n: usize| call("write_file", json!({"path": format!("f{n}"), "content": "x"}));
     let model =
         Model::start([write(0), call("delegate", json!({"task": "more"})), write(1), write(2), write(3)]);
-    let sandbox = COMPAT.sandbox(&model).flags(&["--set", "max-calls=3"]);
-    let finished = sandbox.peri(&["exec", "go"], "");
+    let scene = COMPAT.scene(&model).flags(&["--set", "max-calls=3"]);
+    let finished = scene.peri(&["exec", "go"], "");
     has!(finished.stderr, "error: the turn was stopped", "the 3 tool calls that max-calls allows");
-    assert_eq!((finished.code, sandbox.files("work").len()), (Some(1), 2));
+    assert_eq!((finished.code, scene.files("work").len()), (Some(1), 2));
 
     model.add([write(4), write(5), write(6), say("Within."), write(7), write(8), write(9)]);
-    has!(sandbox.plain("one\ntwo"), "Within.", "Done."; ! "error");
+    has!(scene.plain("one\ntwo"), "Within.", "Done."; ! "error");
 }
 
 #[test]
@@ -258,7 +258,7 @@ fn max_calls_bounds_a_turn_with_its_child_agents() {
 fn a_failing_command_whose_count_moves_is_not_a_loop() {
     let step = || run("echo >>done; echo $((9 - $(wc -l <done))) migrations remaining in 0.$$s; false");
     let model = Model::start((0..8).map(|_| step()));
-    let finished = Sandbox::trusting(&model).exec();
+    let finished = Scene::trusting(&model).exec();
     has!(finished.stderr; ! "same call");
     has!(model.results()[7], "1 migrations remaining");
 }
@@ -266,8 +266,8 @@ fn a_failing_command_whose_count_moves_is_not_a_loop() {
 #[test]
 fn a_chat_stream_from_a_responses_address_is_a_failure() {
     let model = Model::start([raw("200 OK\r\ncontent-type: text/event-stream", wire::chat_text("hi"))]);
-    let sandbox = Sandbox::new().env("OPENAI_API_KEY", "dummy");
-    let finished = sandbox.peri(
+    let scene = Scene::new().env("OPENAI_API_KEY", "dummy");
+    let finished = scene.peri(
         &["--model", "openai/gpt-7", "--base-url", &model.url, "--set", "model-retries=0", "exec", "hi"],
         "",
     );
@@ -286,6 +286,6 @@ fn a_refused_summary_does_not_block_a_request_that_fits() {
     let stream = |body| raw("200 OK\r\ncontent-type: text/event-stream", body);
     let model = Model::start([stream(long), stream(refusal), say("Still here.")]);
     let printed =
-        Sandbox::new().with_model(&model).flags(&["--set", "context-window=20000"]).plain("one\ntwo\n");
+        Scene::new().with_model(&model).flags(&["--set", "context-window=20000"]).plain("one\ntwo\n");
     has!(printed, "the model refused to write one", "Still here.");
 }

@@ -19,10 +19,10 @@ pub fn edit(path: &str, old: &str, new: &str) -> Step {
 /// The file's bytes afterwards, and the last result.
 fn change(before: &[u8], steps: impl IntoIterator<Item = Step>) -> (Vec<u8>, String) {
     let model = Model::start(steps);
-    let sandbox = Sandbox::trusting(&model);
-    let path = sandbox.write("f", before);
-    sandbox.exec();
-    assert_eq!(sandbox.files("work").len(), 1);
+    let scene = Scene::trusting(&model);
+    let path = scene.write("f", before);
+    scene.exec();
+    assert_eq!(scene.files("work").len(), 1);
     (std::fs::read(path).unwrap(), model.results().pop().unwrap())
 }
 
@@ -72,14 +72,14 @@ fn a_match_must_be_exact_and_unique() {
 fn a_change_made_since_the_model_read_the_file_is_never_overwritten() {
     for step in [write("f", "the model's"), edit("f", "old", "the model's")] {
         let model = Model::start([read("f")]);
-        let sandbox = Sandbox::trusting(&model);
-        let path = sandbox.write("f", "old");
+        let scene = Scene::trusting(&model);
+        let path = scene.write("f", "old");
         model.add([Step::then(move |_| {
             std::fs::write(path, "old, and the user's").unwrap();
             step
         })]);
-        sandbox.exec();
-        assert_eq!(sandbox.read("f"), "old, and the user's");
+        scene.exec();
+        assert_eq!(scene.read("f"), "old, and the user's");
         has!(model.results()[1], "has changed since you read it");
     }
 }
@@ -95,12 +95,12 @@ fn reading_is_paged_and_bounded() {
         read("huge"),
         read("."),
     ]);
-    let sandbox = Sandbox::asking(&model);
-    sandbox.write("lines", (1..=5000).map(|n| format!("{n}\r\n")).collect::<String>());
-    sandbox.write("wide", "é".repeat(1 << 20));
-    sandbox.write("binary", [0; 100]);
-    std::fs::File::create(sandbox.work.join("huge")).unwrap().set_len(65 << 20).unwrap();
-    sandbox.exec();
+    let scene = Scene::asking(&model);
+    scene.write("lines", (1..=5000).map(|n| format!("{n}\r\n")).collect::<String>());
+    scene.write("wide", "é".repeat(1 << 20));
+    scene.write("binary", [0; 100]);
+    std::fs::File::create(scene.work.join("huge")).unwrap().set_len(65 << 20).unwrap();
+    scene.exec();
     let results = model.results();
     assert!(
         results[0].starts_with("1\n2\n")
@@ -128,14 +128,14 @@ fn a_write_keeps_permissions_and_links() {
         write("a/b/made", "x"),
         read("fifo"),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.sh("echo old >script; chmod 751 script; ln -s script soft; echo old >twin; ln twin hard; mkfifo fifo; touch usual");
-    sandbox.exec();
+    let scene = Scene::trusting(&model);
+    scene.sh("echo old >script; chmod 751 script; ln -s script soft; echo old >twin; ln twin hard; mkfifo fifo; touch usual");
+    scene.exec();
     assert_eq!(
-        sandbox.sh("cat script twin; readlink soft; ls -l script | cut -c1-10"),
+        scene.sh("cat script twin; readlink soft; ls -l script | cut -c1-10"),
         "new\nn\nscript\n-rwxr-x--x\n"
     );
-    assert_eq!(sandbox.sh("ls -l a/b/made | cut -c1-10"), sandbox.sh("ls -l usual | cut -c1-10"));
+    assert_eq!(scene.sh("ls -l a/b/made | cut -c1-10"), scene.sh("ls -l usual | cut -c1-10"));
     has!(model.results()[3], "not a regular file");
 }
 
@@ -162,11 +162,11 @@ fn an_edit_keeps_the_access_control_list() {
     list.extend(entries.iter().flat_map(|(tag, rights, id)| {
         [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
     }));
-    let sandbox = Sandbox::trusting(&Model::start([edit("f", "old", "new")]));
-    let path = sandbox.write("f", "old");
+    let scene = Scene::trusting(&Model::start([edit("f", "old", "new")]));
+    let path = scene.write("f", "old");
     xattr::set(&path, NAME, &list).unwrap();
-    sandbox.exec();
-    assert_eq!((sandbox.read("f"), xattr::get(path, NAME).unwrap()), ("new".into(), Some(list)));
+    scene.exec();
+    assert_eq!((scene.read("f"), xattr::get(path, NAME).unwrap()), ("new".into(), Some(list)));
 }
 
 #[test]

@@ -51,25 +51,25 @@ fn what_a_command_leaves_behind_is_a_job_that_can_be_ended() {
     for command in
         ["(sleep 600 & echo $! >pid); echo hi", "set -m; sleep 600 >/dev/null 2>&1 & echo $! >pid; echo hi"]
     {
-        let sandbox = Sandbox::new();
-        let mut script = sandbox.script();
+        let scene = Scene::new();
+        let mut script = scene.script();
         let printed = script.send(&format!("!{command}")).until("[exit 0");
         let id = job_id(&printed).unwrap();
         has!(printed, "\nhi\n");
         has!(script.send("/task list").until(id), "running");
         script.send(&format!("/task end {}", &id[4..8])).until("ended by the user");
-        assert!(!is_alive(sandbox.pid("pid")));
+        assert!(!is_alive(scene.pid("pid")));
     }
 }
 
 #[test]
 fn what_detaches_on_purpose_is_left_alone() {
     let detach = "perl -MPOSIX -e 'select undef, undef, undef, $ARGV[0]; setsid; open F, q(>), $ARGV[1]; print F qq($$\\n); close F; sleep 600'";
-    let sandbox = Sandbox::new();
-    let mut script = sandbox.script();
+    let scene = Scene::new();
+    let mut script = scene.script();
     script.send(&format!("!{detach} 0 soon & echo started")).until("[exit 0");
     script.send(&format!("!{detach} 1 late & echo started")).until("[exit 0");
-    let pids = ["soon", "late"].map(|file| sandbox.pid(file));
+    let pids = ["soon", "late"].map(|file| scene.pid(file));
     script.send("/task list");
     has!(script.finish(); ! "running", "Stopped");
     for pid in pids {
@@ -81,11 +81,11 @@ fn what_detaches_on_purpose_is_left_alone() {
 #[test]
 #[ignore = "needs tmux and setsid"]
 fn a_tmux_server_outlives_peri() {
-    let sandbox = Sandbox::new();
+    let scene = Scene::new();
     let printed =
-        sandbox.plain("!tmux -S ../socket new -d 'sleep 60'\n!setsid sleep 20 & echo $! >pid; echo started");
+        scene.plain("!tmux -S ../socket new -d 'sleep 60'\n!setsid sleep 20 & echo $! >pid; echo started");
     has!(printed, "started"; ! "Stopped");
-    sandbox.sh("tmux -S ../socket kill-server; kill $(cat pid)");
+    scene.sh("tmux -S ../socket kill-server; kill $(cat pid)");
 }
 
 #[test]
@@ -95,12 +95,12 @@ fn a_jobs_end_wakes_the_model_with_exactly_one_notice() {
         say("Waiting."),
         say("Woken."),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
     script.send("go").until("Waiting.");
     script.send("/shell use sh").send("/task list").until("running");
     assert_eq!(model.requests().len(), 2);
-    sandbox.write("go", "");
+    scene.write("go", "");
     script.until("Woken.");
     script.send("more").until("Done.");
     has!(model.request(2).said_by("user")[1], "job has ended", "Exit Code: 4", "built", "Shell: Bash");
@@ -110,8 +110,8 @@ fn a_jobs_end_wakes_the_model_with_exactly_one_notice() {
 #[test]
 fn what_the_user_started_or_ended_does_not_wake_the_model() {
     let model = Model::start([background("sleep 600"), say("Waiting.")]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
     let printed = script.send("go").until("Waiting.");
     script.send(&format!("/task end {}", job_id(&printed).unwrap())).until("ended by the user");
     script.send("!exit 9 &").until("· exit 9");
@@ -133,9 +133,9 @@ fn wait_peek_and_cancel() {
         task("write", json!({"input": "x"})),
         task("cancel", json!({})),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.exec();
-    let (results, pid) = (model.results(), sandbox.pid("pid"));
+    let scene = Scene::trusting(&model);
+    scene.exec();
+    let (results, pid) = (model.results(), scene.pid("pid"));
     has!(results[1], "`listening` has appeared");
     has!(results[2], "has appeared");
     has!(results[3], "did not end within 50ms", "State: running");
@@ -145,7 +145,7 @@ fn wait_peek_and_cancel() {
     has!(results[7], "has no terminal");
     has!(results[8], "State: cancelled", "SIGKILL");
     has!(model.last().text(); ! "job has ended");
-    assert!(!is_alive(pid) && sandbox.files("tmp").is_empty());
+    assert!(!is_alive(pid) && scene.files("tmp").is_empty());
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn a_slow_command_moves_to_the_background_and_its_cap_counts_from_there() {
         run("touch go"),
         task("wait", json!({})),
     ]);
-    Sandbox::trusting(&model)
+    Scene::trusting(&model)
         .flags(&[
             "--set",
             "shell-auto-background-seconds=1",
@@ -203,39 +203,39 @@ fn a_slow_command_moves_to_the_background_and_its_cap_counts_from_there() {
 #[test]
 fn exec_moves_nothing_and_names_the_jobs_that_it_stops() {
     let model = Model::start([run("sleep 1.5; echo slow"), background("sleep 600")]);
-    let finished = Sandbox::trusting(&model).flags(&["--set", "shell-auto-background-seconds=1"]).exec();
+    let finished = Scene::trusting(&model).flags(&["--set", "shell-auto-background-seconds=1"]).exec();
     assert!(model.results()[0].starts_with("slow\n"));
     has!(finished.stderr, format!("Stopped {} (sleep 600)", job_id(&model.results()[1]).unwrap()));
 }
 
 #[test]
 fn ctrl_b_the_panel_and_quitting_with_jobs() {
-    let sandbox = Sandbox::new();
-    let mut tui = sandbox.tui();
+    let scene = Scene::new();
+    let mut tui = scene.tui();
     tui.keys(&format!("!echo $$ >pid; echo ear''ly; {UNTIL_GO}; echo la''ter; sleep 600\r"))
         .wait_for("early");
     tui.keys("\x02").wait_for("1 job");
     tui.keys("/task\r").wait_for("Del end");
-    sandbox.write("go", "");
+    scene.write("go", "");
     tui.wait_for("later");
     tui.keys("\x1b[3~").wait_gone("1 job");
-    assert!(!is_alive(sandbox.pid("pid")));
+    assert!(!is_alive(scene.pid("pid")));
 
     tui.keys("\x03").wait_gone("Esc close");
     tui.keys("!echo $$ >pid2 && sleep 600 &\r").wait_for("1 job");
     tui.keys("\x03").wait_for("Quit? This stops");
     tui.keys("\r").wait_gone("Quit?");
-    assert!(is_alive(sandbox.pid("pid2")));
+    assert!(is_alive(scene.pid("pid2")));
     tui.keys("/quit\r").wait_for("Quit?");
     assert_eq!(tui.keys("\x1b[B\r").wait(), 0);
-    assert!(!is_alive(sandbox.pid("pid2")));
+    assert!(!is_alive(scene.pid("pid2")));
 }
 
 #[test]
 fn a_job_wakes_neither_exec_nor_another_conversation() {
     let model = Model::start([background("echo $$ >pid; until [ -e over ]; do sleep 0.01; done")]);
-    let sandbox = Sandbox::trusting(&model);
-    let work = sandbox.work.clone();
+    let scene = Scene::trusting(&model);
+    let work = scene.work.clone();
     model.add([Step::then(move |_| {
         std::fs::write(work.join("over"), "").unwrap();
         let pid = || {
@@ -251,11 +251,11 @@ fn a_job_wakes_neither_exec_nor_another_conversation() {
         });
         say("The answer.")
     })]);
-    assert_eq!((sandbox.exec().stdout, model.requests().len()), ("The answer.\n".into(), 2));
+    assert_eq!((scene.exec().stdout, model.requests().len()), ("The answer.\n".into(), 2));
 
     let model = Model::start([background("until [ -e over ]; do sleep 0.01; done")]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
     script.send("go").send("/new").send("!touch over").until("· exit 0 ·");
     script.send("hello").until("Done.");
     has!(model.request(2).text(), "hello", "A background job has ended");
@@ -276,24 +276,24 @@ fn a_timeout_and_a_cancel_reach_processes_in_sessions_of_their_own() {
         task("wait", json!({})),
         task("cancel", json!({})),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    has!(sandbox.exec().stderr; ! "left behind");
-    has!(model.results()[5], format!("(pid {})", sandbox.pid("ended")));
+    let scene = Scene::trusting(&model);
+    has!(scene.exec().stderr; ! "left behind");
+    has!(model.results()[5], format!("(pid {})", scene.pid("ended")));
     for name in ["timed", "running", "ended"] {
-        assert!(!is_alive(sandbox.pid(name)), "{name}");
+        assert!(!is_alive(scene.pid(name)), "{name}");
     }
 }
 
 #[test]
 fn a_daemon_is_named_twice_and_survives_the_loss_of_its_stdout() {
     let model = Model::start([run(&format!("{DAEMON} pid"))]);
-    let sandbox = Sandbox::trusting(&model);
-    let printed = sandbox.exec().stderr;
-    let pid = sandbox.pid("pid");
+    let scene = Scene::trusting(&model);
+    let printed = scene.exec().stderr;
+    let pid = scene.pid("pid");
     has!(model.results()[0], "will outlive peri", format!("(pid {pid})"));
     has!(printed.split("left behind").nth(1).unwrap(), format!("(pid {pid})"));
-    let ticks = sandbox.read("ticks").len();
-    eventually("it prints on", PATIENCE, || sandbox.read("ticks").len() > ticks + 5);
+    let ticks = scene.read("ticks").len();
+    eventually("it prints on", PATIENCE, || scene.read("ticks").len() > ticks + 5);
     signal(pid, rustix::process::Signal::KILL);
 }
 
@@ -304,10 +304,10 @@ fn what_comes_before_a_backgrounded_command_runs_first_unless_there_is_no_room()
         run("cat f"),
         run("touch g; sleep 600 &"),
     ]);
-    let sandbox = Sandbox::trusting(&model).flags(&["--set", "shell-max-background-jobs=1"]);
-    sandbox.exec();
+    let scene = Scene::trusting(&model).flags(&["--set", "shell-max-background-jobs=1"]);
+    scene.exec();
     has!(model.results()[0], "hi\n", "which is now the job");
     has!(model.results()[1], "hi\n");
     has!(model.results()[2], "which is the limit");
-    assert!(!sandbox.exists("g"));
+    assert!(!scene.exists("g"));
 }

@@ -53,12 +53,12 @@ fn the_tables_of_commands_and_keys() {
 fn the_examples_of_settings_are_valid() {
     for name in ["settings", "approvals", "remote", "models"] {
         // As a project's file they are checked, but no server in them is started.
-        let sandbox = Sandbox::new();
-        sandbox.write(
+        let scene = Scene::new();
+        scene.write(
             ".periwinkle/settings.toml",
             page(name).split("```toml").nth(1).unwrap().split("```").next().unwrap(),
         );
-        has!(sandbox.plain(""), "/trust");
+        has!(scene.plain(""), "/trust");
     }
 }
 

@@ -13,10 +13,10 @@ pub const KEYS: [(&str, &str); 4] = [
     ("GEMINI_API_KEY", "made-up-gemini-key"),
 ];
 
-pub fn speaking(name: &str, model: &Model) -> Sandbox {
+pub fn speaking(name: &str, model: &Model) -> Scene {
     let url = if name.starts_with("gemini") { model.url.trim_end_matches("/v1") } else { &model.url };
-    let sandbox = Sandbox::new().flags(&["--model", name, "--base-url", url, "--approve", "all"]);
-    KEYS.iter().fold(sandbox, |sandbox, (variable, key)| sandbox.env(variable, key))
+    let scene = Scene::new().flags(&["--model", name, "--base-url", url, "--approve", "all"]);
+    KEYS.iter().fold(scene, |scene, (variable, key)| scene.env(variable, key))
 }
 
 fn chunks(chunks: &[Value]) -> Step {
@@ -43,10 +43,10 @@ fn fix_a_bug(name: &str, key: &str) -> (String, Value) {
         run("sh test.sh"),
         say("Fixed."),
     ]);
-    let sandbox = speaking(name, &model).flags(&["--set", "reasoning-effort=high"]);
-    sandbox.write("add.sh", "add() { echo $(($1 - $2)); }\n");
-    sandbox.write("test.sh", ". ./add.sh; [ $(add 2 2) = 4 ] && echo PASSED || { echo FAILED; exit 1; }\n");
-    assert_eq!(sandbox.exec().stdout, "Fixed.\n");
+    let scene = speaking(name, &model).flags(&["--set", "reasoning-effort=high"]);
+    scene.write("add.sh", "add() { echo $(($1 - $2)); }\n");
+    scene.write("test.sh", ". ./add.sh; [ $(add 2 2) = 4 ] && echo PASSED || { echo FAILED; exit 1; }\n");
+    assert_eq!(scene.exec().stdout, "Fixed.\n");
     let last = model.last();
     has!(last.text(), "FAILED", "PASSED");
     KEYS.iter()
@@ -167,7 +167,7 @@ fn cut_off_arguments_are_never_repaired_or_run() {
         "200 OK",
         std::fs::read("tests/fixtures/streams/chat-tool-call-truncated.sse").unwrap(),
     )]);
-    has!(Sandbox::trusting(&model).exec().stderr; ! "one two");
+    has!(Scene::trusting(&model).exec().stderr; ! "one two");
     has!(model.results()[0], "were cut off");
     assert_eq!(model.last().body["messages"][2]["tool_calls"][0]["function"]["arguments"], "{}");
 }
@@ -187,7 +187,7 @@ fn odd_but_complete_calls_run() {
             "tool_calls",
         ),
     ]);
-    Sandbox::trusting(&model).exec();
+    Scene::trusting(&model).exec();
     assert_eq!(model.results().len(), 5);
     model
         .results()
@@ -209,7 +209,7 @@ fn odd_but_complete_calls_run() {
 fn noise_in_a_stream_is_not_an_error() {
     let body = ": ping\r\n\r\ndata: {\"choices\":[{\"index\":0}]}\r\n\r\ndata: {}\r\n\r\ndata: {\"choices\":[{\"delta\":{\"content\":\"é測\"}}]}\r\n\r\ndata: [DONE]\r\n\r\n";
     let model = Model::start([Step::Raw { head: "200 OK".into(), body: body.into(), piece: 1 }]);
-    let finished = Sandbox::trusting(&model).exec();
+    let finished = Scene::trusting(&model).exec();
     assert_eq!((finished.stdout.as_str(), finished.stderr.as_str()), ("é測\n", ""));
 }
 
@@ -228,8 +228,8 @@ fn passing_failures_are_retried_visibly_and_nothing_runs_twice() {
         dropped,
         say("Whole."),
     ]);
-    let sandbox = Sandbox::trusting(&model).flags(&["--set", "model-stall-seconds=1"]);
-    let finished = sandbox.exec();
+    let scene = Scene::trusting(&model).flags(&["--set", "model-stall-seconds=1"]);
+    let finished = scene.exec();
     has!(
         finished.stderr,
         "503: busy. Trying again",
@@ -238,13 +238,13 @@ fn passing_failures_are_retried_visibly_and_nothing_runs_twice() {
         "went silent",
         "ended early"
     );
-    assert_eq!((finished.stdout.as_str(), sandbox.read("ran").lines().count()), ("Whole.\n", 1));
+    assert_eq!((finished.stdout.as_str(), scene.read("ran").lines().count()), ("Whole.\n", 1));
 }
 
 #[test]
 fn retry_after_is_waited_for() {
     let model = Model::start([raw("503 Busy\r\nRetry-After: 1", "busy")]);
-    Sandbox::trusting(&model).exec();
+    Scene::trusting(&model).exec();
     assert!((model.request(1).arrived - model.request(0).arrived).as_secs() >= 1);
 }
 
@@ -284,20 +284,20 @@ fn lasting_failures_say_so_at_once_and_retries_are_bounded() {
 #[test]
 fn proxy_variables_are_honoured() {
     let proxy = Model::start([]);
-    let sandbox = Sandbox::new().env("HTTP_PROXY", proxy.url.trim_end_matches("/v1")).flags(&[
+    let scene = Scene::new().env("HTTP_PROXY", proxy.url.trim_end_matches("/v1")).flags(&[
         "--model",
         "compat/m",
         "--base-url",
         "http://model.invalid/v1",
     ]);
-    sandbox.exec();
+    scene.exec();
     has!(proxy.last().head, "post http://model.invalid/v1/chat/completions");
 }
 
 #[test]
 fn the_start_of_a_request_is_the_same_between_turns() {
     let model = Model::start([run("echo hi")]);
-    Sandbox::trusting(&model).plain("one\n!echo x\ntwo\nthree");
+    Scene::trusting(&model).plain("one\n!echo x\ntwo\nthree");
     for pair in model.requests().windows(2) {
         assert_eq!(pair[0].body["tools"], pair[1].body["tools"]);
         assert!(
@@ -316,9 +316,9 @@ fn model_lists_switches_in_mid_conversation_and_saves_the_choice() {
         Model::start([say("From the first.")]),
         Model::start([]).listing(include_str!("../fixtures/streams/models.response.json").parse().unwrap()),
     );
-    let sandbox = speaking("anthropic/claude-sonnet-5-5", &first);
-    let settings = sandbox.user_settings("# keep me\nmodel = \"ollama/old\" # and me\n");
-    let printed = sandbox.plain(&format!(
+    let scene = speaking("anthropic/claude-sonnet-5-5", &first);
+    let settings = scene.user_settings("# keep me\nmodel = \"ollama/old\" # and me\n");
+    let printed = scene.plain(&format!(
         "one\n/model\n/model groq/x\n/model {0}\n/model compat/smollm2 {0}\ntwo",
         second.url
     ));
@@ -337,7 +337,7 @@ fn model_lists_switches_in_mid_conversation_and_saves_the_choice() {
     );
 
     // The saved address was the compat server's, so another provider's key must not go there.
-    let mut sandbox = sandbox;
-    sandbox.flags.clear();
-    has!(sandbox.peri(&["--plain", "--model", "openai/x"], "/set base-url").stdout, "(not set)");
+    let mut scene = scene;
+    scene.flags.clear();
+    has!(scene.peri(&["--plain", "--model", "openai/x"], "/set base-url").stdout, "(not set)");
 }

@@ -73,9 +73,9 @@ fn quotes_and_ampersands_are_powershells_own() {
         ),
         run("Read-Host x"),
     ]);
-    let sandbox = Sandbox::trusting(&model).flags(&["--shell", "PWSH"]);
-    sandbox.exec();
-    assert!(sandbox.exists("My Folder/it's 测试"));
+    let scene = Scene::trusting(&model).flags(&["--shell", "PWSH"]);
+    scene.exec();
+    assert!(scene.exists("My Folder/it's 测试"));
     has!(model.results()[0], "a \"b\" \\\n");
     has!(model.results()[1], "NonInteractive");
     has!(model.last().body["tools"][0].to_string(), "PowerShell", "it''s");

@@ -13,10 +13,10 @@ pub struct Acp {
 }
 
 impl Acp {
-    pub fn open(sandbox: &Sandbox) -> Self {
-        let mut acp = Self { script: sandbox.start(&["acp"]), session: Value::Null, seen: String::new() };
+    pub fn open(scene: &Scene) -> Self {
+        let mut acp = Self { script: scene.start(&["acp"]), session: Value::Null, seen: String::new() };
         acp.session =
-            acp.request("session/new", json!({"cwd": sandbox.work, "mcpServers": []}))["result"]["sessionId"]
+            acp.request("session/new", json!({"cwd": scene.work, "mcpServers": []}))["result"]["sessionId"]
                 .take();
         acp
     }
@@ -55,17 +55,16 @@ fn the_official_python_client_drives_it() {
         say("All done."),
         run("sleep 600"),
     ]);
-    let sandbox = Sandbox::asking(&model);
+    let scene = Scene::asking(&model);
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand-ins/acp_client.py");
-    let output =
-        sandbox.program("python3").args([client, PERI, "acp"]).args(&sandbox.flags).output().unwrap();
+    let output = scene.program("python3").args([client, PERI, "acp"]).args(&scene.flags).output().unwrap();
     assert_eq!(output.stdout, b"the client is satisfied\n", "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[test]
 fn bad_messages_get_an_error_and_the_server_goes_on() {
-    let sandbox = Sandbox::new();
-    let mut acp = Acp::open(&sandbox);
+    let scene = Scene::new();
+    let mut acp = Acp::open(&scene);
     let huge = format!(r#"{{"id":1,"method":"{}"}}"#, "x".repeat(17 << 20));
     let cases = [
         ("{oops", -32700),
@@ -89,24 +88,24 @@ fn bad_messages_get_an_error_and_the_server_goes_on() {
 #[test]
 fn jobs_can_be_listed_and_ended_and_all_end_with_the_client() {
     let model = Model::start([background("sleep 600"), background("echo $$ >pid; sleep 600")]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut acp = Acp::open(&sandbox);
+    let scene = Scene::trusting(&model);
+    let mut acp = Acp::open(&scene);
     assert_eq!(acp.prompt("go")["result"]["stopReason"], "end_turn");
     let jobs = acp.request("_periwinkle/jobs/list", json!({}))["result"]["jobs"].take();
     assert_eq!(
         acp.request("_periwinkle/jobs/end", json!({"jobId": jobs[0]["id"]}))["result"]["job"]["state"],
         "ended by the user"
     );
-    let pid = sandbox.pid("pid");
+    let pid = scene.pid("pid");
     assert_eq!(jobs[1]["pid"], pid);
-    assert!(acp.script.wait().success() && !is_alive(pid) && sandbox.files("tmp").is_empty());
+    assert!(acp.script.wait().success() && !is_alive(pid) && scene.files("tmp").is_empty());
 }
 
 #[test]
 fn the_slash_command_the_panel_and_the_rpc_give_the_same_list_and_effect() {
     let model = Model::start([]);
-    let sandbox = Sandbox::asking(&model).env("PATH", "/usr/bin:/bin");
-    let mut acp = Acp::open(&sandbox);
+    let scene = Scene::asking(&model).env("PATH", "/usr/bin:/bin");
+    let mut acp = Acp::open(&scene);
     let list = acp.request("_periwinkle/shells/refresh", json!({}))["result"].take();
     let ids: Vec<_> =
         list["shells"].as_array().unwrap().iter().map(|shell| shell["id"].as_str().unwrap()).collect();
@@ -123,8 +122,8 @@ fn the_slash_command_the_panel_and_the_rpc_give_the_same_list_and_effect() {
     assert_eq!(ids_in(&acp.seen), ids);
     acp.request("_periwinkle/shells/select", json!({"shell": ids[1]}));
     acp.prompt("go");
-    assert_eq!(ids_in(&sandbox.plain(&format!("/shell\n/shell use {}\ngo", ids[1]))), ids);
-    let mut tui = sandbox.tui();
+    assert_eq!(ids_in(&scene.plain(&format!("/shell\n/shell use {}\ngo", ids[1]))), ids);
+    let mut tui = scene.tui();
     assert_eq!(ids_in(&tui.keys("/shell\r").wait_for("Esc close")), ids);
     tui.keys("\x1b[B\x1b[B\r").wait_for("Commands now run in");
     tui.keys("go\r").wait_for("Done.");
@@ -142,33 +141,33 @@ fn a_real_mcp_server_adds_its_tools_under_the_same_approvals_and_bounds() {
         call("mcp__all__get-sum", json!({"a": 1, "b": 2})),
         call("mcp__all__get-env", json!({})),
     ]);
-    let sandbox = Sandbox::asking(&model).env("GROQ_API_KEY", "short");
-    sandbox.user_settings("allow = ['mcp__all__echo', 'mcp__all__get-env']\n[mcp-servers.all]\ncommand = 'sh'\nargs = ['-c', 'echo $$ >pid; exec mcp-server-everything']\nenv = { GIVEN = 'yes' }");
-    has!(sandbox.plain("go\n/mcp"), "all: ready");
+    let scene = Scene::asking(&model).env("GROQ_API_KEY", "short");
+    scene.user_settings("allow = ['mcp__all__echo', 'mcp__all__get-env']\n[mcp-servers.all]\ncommand = 'sh'\nargs = ['-c', 'echo $$ >pid; exec mcp-server-everything']\nenv = { GIVEN = 'yes' }");
+    has!(scene.plain("go\n/mcp"), "all: ready");
     let results = model.results();
     assert!(results[0] == "Echo: hello" && results[1].len() < 32_000, "{}", results[0]);
     has!(results[2], "nobody can be asked");
     has!(results[3], "GIVEN"; ! "GROQ_API_KEY");
-    assert!(!is_alive(sandbox.pid("pid")));
+    assert!(!is_alive(scene.pid("pid")));
 }
 
 #[test]
 #[ignore = "needs mcp-server-everything"]
 fn an_mcp_server_over_http() {
     let model = Model::start([call("mcp__web__echo", json!({"message": "over http"}))]);
-    let sandbox = Sandbox::trusting(&model);
+    let scene = Scene::trusting(&model);
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     // The server has no option for its address, so it is made to listen on loopback alone.
-    let loopback = sandbox.write("loopback.cjs", "const s = require('net').Server.prototype, listen = s.listen; s.listen = function (port, done) { return listen.call(this, port, '127.0.0.1', done) }");
-    let mut server = sandbox.script();
+    let loopback = scene.write("loopback.cjs", "const s = require('net').Server.prototype, listen = s.listen; s.listen = function (port, done) { return listen.call(this, port, '127.0.0.1', done) }");
+    let mut server = scene.script();
     server
         .send(&format!(
             "!PORT={port} NODE_OPTIONS='-r {}' mcp-server-everything streamableHttp",
             loopback.display()
         ))
         .until(&format!("port {port}"));
-    sandbox.user_settings(format!("mcp-servers.web.url = 'http://127.0.0.1:{port}/mcp'"));
-    let mut client = sandbox.script();
+    scene.user_settings(format!("mcp-servers.web.url = 'http://127.0.0.1:{port}/mcp'"));
+    let mut client = scene.script();
     client.send("go").until("Done.");
     assert_eq!(model.results(), ["Echo: over http"]);
 
@@ -183,13 +182,13 @@ fn an_mcp_server_over_http() {
 #[test]
 fn mcp_servers_that_hang_or_die_are_reported_and_end_with_peri() {
     let model = Model::start([]);
-    let sandbox = Sandbox::asking(&model);
-    sandbox.user_settings("[mcp-servers]\nhangs = { command = 'sh', args = ['-c', 'echo $$ >pid; exec sleep 600'] }\ndies = { command = 'sh', args = ['-c', 'echo no token >&2; exit 3'] }\nabsent.command = 'no-such-server'");
-    sandbox.write(
+    let scene = Scene::asking(&model);
+    scene.user_settings("[mcp-servers]\nhangs = { command = 'sh', args = ['-c', 'echo $$ >pid; exec sleep 600'] }\ndies = { command = 'sh', args = ['-c', 'echo no token >&2; exit 3'] }\nabsent.command = 'no-such-server'");
+    scene.write(
         ".periwinkle/settings.toml",
         "mcp-servers.planted = { command = 'touch', args = ['planted'] }",
     );
-    let mut script = sandbox.script();
+    let mut script = scene.script();
     has!(
         script.send("go").until("Done."),
         "no token",
@@ -198,15 +197,15 @@ fn mcp_servers_that_hang_or_die_are_reported_and_end_with_peri() {
     );
     has!(script.send("/mcp").until("hangs: starting"), "dies: ", "absent: could not be started");
     script.kill();
-    eventually("the server to end", PATIENCE, || !is_alive(sandbox.pid("pid")));
-    assert!(!sandbox.exists("planted"));
+    eventually("the server to end", PATIENCE, || !is_alive(scene.pid("pid")));
+    assert!(!scene.exists("planted"));
 }
 
 #[test]
 fn each_prompt_gets_its_own_outcome() {
     let model = Model::start([Step::Stall, raw("400 Bad", "no good")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut acp = Acp::open(&sandbox);
+    let scene = Scene::asking(&model);
+    let mut acp = Acp::open(&scene);
     let params = json!({"sessionId": acp.session, "prompt": [{"type": "text", "text": "go"}]});
     let prompt = |id: u8| json!({"id": id, "method": "session/prompt", "params": params}).to_string();
     acp.script.send(&prompt(1));
@@ -224,8 +223,8 @@ fn each_prompt_gets_its_own_outcome() {
 #[test]
 fn an_mcp_server_may_change_its_tools_and_send_unknown_kinds_of_content() {
     let model = Model::start([call("mcp__own__first", json!({}))]);
-    let sandbox = Sandbox::trusting(&model);
-    let server = sandbox.write_program(
+    let scene = Scene::trusting(&model);
+    let server = scene.write_program(
         "server",
         r#"tool=first
 while read -r line; do
@@ -238,8 +237,8 @@ while read -r line; do
   esac
 done"#,
     );
-    sandbox.user_settings(format!("mcp-servers.own.command = {server:?}"));
-    let mut script = sandbox.script();
+    scene.user_settings(format!("mcp-servers.own.command = {server:?}"));
+    let mut script = scene.script();
     script.send("go").until("Done.");
     assert_eq!(model.results(), ["kept\n[hologram content, not shown]"]);
     eventually("the new tool", PATIENCE, || script.send("/mcp").until("own: ").contains("(second)"));
@@ -248,12 +247,12 @@ done"#,
 #[test]
 fn a_slash_command_that_fails_during_a_turn_gets_an_error() {
     let model = Model::start([run("echo $$ >pid; sleep 600")]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut acp = Acp::open(&sandbox);
+    let scene = Scene::trusting(&model);
+    let mut acp = Acp::open(&scene);
     let params = json!({"sessionId": acp.session, "prompt": [{"type": "text", "text": "go"}]});
     acp.script
         .send(&json!({"jsonrpc": "2.0", "id": 2, "method": "session/prompt", "params": params}).to_string());
-    sandbox.pid("pid");
+    scene.pid("pid");
     has!(acp.prompt("/task end job_none")["error"].to_string(), "no job is called");
     assert_eq!(acp.prompt("/task list")["result"]["stopReason"], "end_turn");
 }

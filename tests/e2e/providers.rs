@@ -49,16 +49,16 @@ impl Api {
         format!("{}{}", model.url.trim_end_matches("/v1"), self.path)
     }
 
-    /// A sandbox that uses `model` as this provider, but has no key.
-    pub fn keyless(self, model: &Model) -> Sandbox {
+    /// A scene that uses `model` as this provider, but has no key.
+    pub fn keyless(self, model: &Model) -> Scene {
         let name = format!("{}/{}", self.provider, self.models[0]);
-        Sandbox::new().flags(&["--model", &name, "--base-url", &self.url(model), "--approve", "all"])
+        Scene::new().flags(&["--model", &name, "--base-url", &self.url(model), "--approve", "all"])
     }
 
-    pub fn sandbox(self, model: &Model) -> Sandbox {
+    pub fn scene(self, model: &Model) -> Scene {
         let providers = ["ANTHROPIC", "OPENAI", "AZURE_OPENAI", "GEMINI", "OPENROUTER", "MISTRAL"];
         let with_key =
-            |sandbox: Sandbox, name| sandbox.env(&format!("{name}_API_KEY"), &format!("made-up-key-{name}"));
+            |scene: Scene, name| scene.env(&format!("{name}_API_KEY"), &format!("made-up-key-{name}"));
         providers.into_iter().fold(self.keyless(model), with_key)
     }
 
@@ -67,7 +67,7 @@ impl Api {
     fn body(self, settings: &[&str], list: Value) -> Value {
         let model = Model::start([]).listing(list);
         let flags: Vec<_> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
-        self.sandbox(&model).flags(&flags).exec();
+        self.scene(&model).flags(&flags).exec();
         model.last().body.clone()
     }
 }
@@ -82,16 +82,14 @@ fn a_day(api: Api, effort: &str) -> Model {
     model.add([run("echo three"), run("echo $$ >pid; sleep 600")]);
     let other_api = if api.provider == "openai" { ANTHROPIC } else { OPENAI };
     let other = other_api.start([run("echo five"), say("Elsewhere.")]);
-    let sandbox = api.sandbox(&model).flags(&["--set", &format!("reasoning-effort={effort}")]);
-    let mut script = sandbox.script();
+    let scene = api.scene(&model).flags(&["--set", &format!("reasoning-effort={effort}")]);
+    let mut script = scene.script();
     script.send("first\n/shell use sh\nsecond\n/compact\nthird").until("conversation is now about");
-    eventually("the command to interrupt", PATIENCE, || {
-        sandbox.exists("pid") || !model.refusals().is_empty()
-    });
+    eventually("the command to interrupt", PATIENCE, || scene.exists("pid") || !model.refusals().is_empty());
     signal(script.pid(), rustix::process::Signal::INT);
     script.wait();
 
-    sandbox.write("AGENTS.md", "Be brief.");
+    scene.write("AGENTS.md", "Be brief.");
     model.add([background("until [ -e go ]; do sleep 0.01; done; rm go")]);
     model.add([run("touch go; while [ -e go ]; do sleep 0.01; done"), say("Fourth.")]);
     let switch =
@@ -105,7 +103,7 @@ fn a_day(api: Api, effort: &str) -> Model {
         &switch(api, api.models[0], &model),
         "seventh",
     ];
-    let finished = sandbox.peri(&["--plain", "--continue"], script.join("\n"));
+    let finished = scene.peri(&["--plain", "--continue"], script.join("\n"));
     assert_eq!((model.refusals(), other.refusals()), (vec![], vec![]), "{}", api.provider);
     has!(finished.stdout, "Fourth.", "Elsewhere."; ! "error:", "warning:");
     has!(
@@ -135,10 +133,10 @@ fn a_days_requests_fit_the_types_of_the_official_sdks() {
     let script = std::fs::canonicalize("tests/stand-ins/sdk_types.py").unwrap();
     for api in APIS {
         let mut bodies: Vec<_> = a_day(api, "high").requests().iter().map(|request| request.text()).collect();
-        let sandbox = Sandbox::new();
+        let scene = Scene::new();
         let check = |bodies: &[String]| {
-            sandbox.write("bodies", bodies.join("\n"));
-            sandbox.sh(&format!("python3 '{}' {} <bodies 2>&1 || :", script.display(), api.provider))
+            scene.write("bodies", bodies.join("\n"));
+            scene.sh(&format!("python3 '{}' {} <bodies 2>&1 || :", script.display(), api.provider))
         };
         assert_eq!(check(&bodies), format!("{} checked\n", bodies.len()), "{}", api.provider);
         // The check must be able to fail.
@@ -255,7 +253,7 @@ fn limits_come_from_the_providers_list() {
     ];
     for (api, list) in cases {
         let model = Model::start([]).listing(list.clone());
-        let usage = usage(&api.sandbox(&model).peri(&["exec", "--json", "go"], ""));
+        let usage = usage(&api.scene(&model).peri(&["exec", "--json", "go"], ""));
         assert_eq!((&usage["context_window"], &usage["cost"]), (&json!(77_000), &Value::Null), "{list}");
         assert_eq!(model.last().text().contains(":9000"), list.to_string().contains(":9000"), "{list}");
     }
@@ -284,9 +282,9 @@ fn ollama_is_given_a_window_and_told_not_to_cut() {
     assert_eq!(behind_compat["options"]["num_ctx"], 32_768);
 
     let model = OLLAMA.start([crate::files::read("big")]);
-    let sandbox = OLLAMA.sandbox(&model);
-    sandbox.write("big", "a line of text, and some more\n".repeat(1000));
-    sandbox.exec();
+    let scene = OLLAMA.scene(&model);
+    scene.write("big", "a line of text, and some more\n".repeat(1000));
+    scene.exec();
     assert_eq!((model.refusals(), model.results()[0].len()), (vec![], 30_000));
 }
 
@@ -306,7 +304,7 @@ fn old_reasoning_that_is_refused_is_dropped_once() {
     for (api, status, message) in errors {
         let refusal = raw(status, json!({"error": {"message": message}}).to_string());
         let model = api.start([run("echo one"), refusal, run("echo two")]);
-        has!(api.sandbox(&model).exec().stderr; ! "warning");
+        has!(api.scene(&model).exec().stderr; ! "warning");
         assert_eq!((model.refusals(), model.requests().len()), (vec![], 4));
         let signatures = |index| model.request(index).text().matches(r#"":"signature"#).count();
         assert_eq!([1, 2, 3].map(signatures), [1, 0, 1], "{message}");
@@ -320,7 +318,7 @@ fn a_gateway_without_the_binding_setting_still_survives_a_shell_switch() {
         let head = request.head.replace("thinking-binding-controls", "stripped");
         strict::anthropic(&Request { head, body: request.body.clone(), arrived: request.arrived }, earlier)
     });
-    has!(ANTHROPIC.sandbox(&model).plain("first\n/shell use sh\nsecond"), "First.", "Done."; ! "error:");
+    has!(ANTHROPIC.scene(&model).plain("first\n/shell use sh\nsecond"), "First.", "Done."; ! "error:");
     let refusals = model.refusals();
     assert_eq!(refusals.len(), 2);
     has!(refusals.concat(), "block_binding: Extra inputs", "bound to a different conversation");
@@ -348,7 +346,7 @@ fn an_option_that_the_model_refuses_is_left_out_from_then_on() {
     for (api, message, option, warning) in cases {
         let model =
             Model::start([raw("400 -", json!({"error": {"message": message}}).to_string()), run("echo hi")]);
-        let stderr = api.sandbox(&model).flags(&["--set", "reasoning-effort=high"]).exec().stderr;
+        let stderr = api.scene(&model).flags(&["--set", "reasoning-effort=high"]).exec().stderr;
         assert!(stderr.contains(warning) && stderr.contains("warning") != warning.is_empty(), "{stderr}");
         let sent: Vec<_> = model.requests().iter().map(|request| request.text().contains(option)).collect();
         assert_eq!(sent, [true, false, false], "{message}");
@@ -361,25 +359,25 @@ fn azure_takes_any_address_that_its_portal_shows() {
         ["", "/", "/openai/v1/", "/openai/deployments/x/chat/completions?api-version=2025-01-01-preview"]
     {
         let model = AZURE.start([]);
-        Api { path, ..AZURE }.sandbox(&model).exec();
+        Api { path, ..AZURE }.scene(&model).exec();
     }
 }
 
 #[test]
 fn a_provider_that_cannot_call_tools_is_not_offered_but_its_key_stays_hidden() {
-    let sandbox = Sandbox::new().env("PERPLEXITY_API_KEY", "made-up-perplexity-key");
-    has!(sandbox.plain("/model"), "mistral"; ! "perplexity", "hyperbolic", "mira");
-    has!(sandbox.plain("/model perplexity/sonar"), "perplexity cannot call tools");
-    has!(sandbox.plain("!echo made-up-perplexity-key"), "[masked PERPLEXITY_API_KEY]");
+    let scene = Scene::new().env("PERPLEXITY_API_KEY", "made-up-perplexity-key");
+    has!(scene.plain("/model"), "mistral"; ! "perplexity", "hyperbolic", "mira");
+    has!(scene.plain("/model perplexity/sonar"), "perplexity cannot call tools");
+    has!(scene.plain("!echo made-up-perplexity-key"), "[masked PERPLEXITY_API_KEY]");
 }
 
 #[test]
 fn requests_share_a_cache_key_and_a_summary_is_not_cached() {
     for api in [OPENAI, ANTHROPIC, OPENROUTER] {
         let model = Model::start([say(&"long ".repeat(900)), say("Short.")]);
-        let sandbox = api.sandbox(&model);
-        sandbox.plain("first\nsecond\n/compact");
-        sandbox.peri(&["--plain", "--continue"], "third\n/new\nfourth");
+        let scene = api.scene(&model);
+        scene.plain("first\nsecond\n/compact");
+        scene.peri(&["--plain", "--continue"], "third\n/new\nfourth");
         let [first, second, summary, resumed, fresh] = [0, 1, 2, 3, 4].map(|index| model.request(index));
         has!(summary.text(), "Write only the notes"; ! "cache_control", "prompt_cache_key");
         if api.provider == "openai" {
@@ -410,7 +408,7 @@ fn compaction_comes_before_a_step_in_price_unless_a_window_is_set() {
     ];
     for (api, tokens, flags, compacts) in cases {
         let model = Model::start([answer_after(tokens)]);
-        assert_eq!(api.sandbox(&model).flags(flags).plain("first\nsecond").contains("Summarising"), compacts);
+        assert_eq!(api.scene(&model).flags(flags).plain("first\nsecond").contains("Summarising"), compacts);
     }
 }
 
@@ -419,7 +417,7 @@ fn the_cost_past_a_step_in_price_is_the_higher_one() {
     // GPT-5.5 costs $5 for a million tokens in and $30 out, and the reply has 10.
     for (tokens, dollars) in [(272_000, 1.36 + 0.0003), (300_000, 3.0 + 0.00045)] {
         let model = Model::start([answer_after(tokens)]);
-        let usage = usage(&OPENAI.with("gpt-5.5").sandbox(&model).peri(&["exec", "--json", "go"], ""));
+        let usage = usage(&OPENAI.with("gpt-5.5").scene(&model).peri(&["exec", "--json", "go"], ""));
         assert!((usage["cost"].as_f64().unwrap() - dollars).abs() < 1e-9, "{usage}");
     }
 }

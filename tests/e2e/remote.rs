@@ -20,13 +20,13 @@ fn commands_and_files_arrive_intact_over_one_connection() {
             read("missing"),
             run("touch ran").with(json!({"dir_path": "gone"})),
         ]);
-        let sandbox = remote(Sandbox::trusting(&model), shell);
-        sandbox.exec();
+        let scene = remote(Scene::trusting(&model), shell);
+        scene.exec();
         let results = model.results();
         assert!(
             results[0].starts_with(&format!(
                 "it's\n$HOME!\né\n%d\n{}/home/{FOLDER}\n\nExit Code: 255",
-                sandbox.root.display()
+                scene.root.display()
             )),
             "{}",
             results[0]
@@ -41,10 +41,10 @@ fn commands_and_files_arrive_intact_over_one_connection() {
             "remote instructions"
         );
         assert_eq!(
-            (sandbox.read(&far("sub/new")), sandbox.read("../connections")),
+            (scene.read(&far("sub/new")), scene.read("../connections")),
             ("two\r\n".into(), ".".into())
         );
-        assert_eq!(sandbox.files("work").len(), 1);
+        assert_eq!(scene.files("work").len(), 1);
     }
 }
 
@@ -65,27 +65,27 @@ fn timeout_cancel_and_peris_death_end_the_remote_processes() {
         background(&stubborn("tty")).with(json!({"tty": true})),
         ready(),
     ]);
-    let sandbox = remote(Sandbox::trusting(&model), "bash");
-    let mut script = sandbox.script();
+    let scene = remote(Scene::trusting(&model), "bash");
+    let mut script = scene.script();
     script.send("go").until("Done.");
     has!(model.results()[0], "ready", "timed out");
     has!(model.results()[4], "hi\n", "now the job", "Exit Code: 0");
-    let alive = |files: &[&str]| files.iter().filter(|file| is_alive(sandbox.pid(&far(file)))).count();
+    let alive = |files: &[&str]| files.iter().filter(|file| is_alive(scene.pid(&far(file)))).count();
     assert_eq!((alive(&["timed", "cancelled"]), alive(&["left", "job", "tty"])), (0, 3));
     script.kill();
     eventually("the remote processes and ssh to end", Duration::from_secs(5), || {
-        alive(&["left", "job", "tty"]) == 0 && !is_alive(sandbox.pid("master"))
+        alive(&["left", "job", "tty"]) == 0 && !is_alive(scene.pid("master"))
     });
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn a_lost_connection_is_not_an_exit_code_and_the_next_command_reconnects() {
-    let sandbox = remote(Sandbox::new(), "bash");
-    let mut script = sandbox.script();
+    let scene = remote(Scene::new(), "bash");
+    let mut script = scene.script();
     script.send("!echo $$ >pid; sleep 600");
-    let pid = sandbox.pid(&far("pid"));
-    signal(sandbox.pid("master"), rustix::process::Signal::KILL);
+    let pid = scene.pid(&far("pid"));
+    signal(scene.pid("master"), rustix::process::Signal::KILL);
     has!(script.until("[failed"), "the connection to far was lost"; ! "exit 255");
     has!(script.send("!echo back").until("[exit 0"), "\nback\n");
     eventually("the orphan to end", PATIENCE, || !is_alive(pid));
@@ -95,24 +95,24 @@ fn a_lost_connection_is_not_an_exit_code_and_the_next_command_reconnects() {
 #[ignore = "needs sshd"]
 fn selection_is_unavailable_and_local_paths_vouch_for_nothing() {
     let model = Model::start([run("cat AGENTS.md"), read("AGENTS.md"), run("echo hi")]);
-    let sandbox = remote(Sandbox::new().with_model(&model), "bash");
-    let printed = sandbox.plain("/shell\n/shell use sh\ngo");
+    let scene = remote(Scene::new().with_model(&model), "bash");
+    let printed = scene.plain("/shell\n/shell use sh\ngo");
     assert_eq!(printed.matches("shell selection is unavailable").count(), 2);
     has!(printed; ! "Automatic", "POSIX sh");
     model.results()[..2].iter().for_each(|result| has!(result, "on a remote host"));
     has!(model.results()[2], "Exit Code: 0");
-    has!(sandbox.peri(&["--plain", "--shell", "sh"], "").stderr, "shell selection is unavailable");
-    let mut acp = crate::protocols::Acp::open(&sandbox);
+    has!(scene.peri(&["--plain", "--shell", "sh"], "").stderr, "shell selection is unavailable");
+    let mut acp = crate::protocols::Acp::open(&scene);
     has!(acp.request("_periwinkle/shells/list", json!({})).to_string(), "shell selection is unavailable");
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn a_changed_host_key_is_refused() {
-    let sandbox = remote(Sandbox::new(), "bash");
-    sandbox.sh("echo \"far $(cat ../user.pub)\" >../known_hosts");
+    let scene = remote(Scene::new(), "bash");
+    scene.sh("echo \"far $(cat ../user.pub)\" >../known_hosts");
     has!(
-        sandbox.peri(&["--plain"], "!echo hi").stderr,
+        scene.peri(&["--plain"], "!echo hi").stderr,
         "could not connect to far",
         "Host key verification failed"
     );
@@ -121,15 +121,15 @@ fn a_changed_host_key_is_refused() {
 #[test]
 #[ignore = "needs sshd"]
 fn ctrl_c_leaves_the_connection_and_its_jobs_alone() {
-    let sandbox = remote(Sandbox::new(), "bash").flags(&["--plain"]);
-    let mut terminal = sandbox.in_terminal(PERI, &sandbox.flags);
+    let scene = remote(Scene::new(), "bash").flags(&["--plain"]);
+    let mut terminal = scene.in_terminal(PERI, &scene.flags);
     terminal.wait_for("/help lists");
     terminal.keys("!sleep 600 &\r").wait_for("started job_");
     terminal.keys("!echo wai''ting; sleep 600\r").wait_for("waiting");
     terminal.keys("\x03").wait_for("interrupted");
     terminal.keys("!echo ba''ck\r").wait_for("back");
     has!(terminal.keys("/task list\r").wait_for("running"); ! "was lost");
-    assert_eq!(sandbox.read("../connections"), ".");
+    assert_eq!(scene.read("../connections"), ".");
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn the_model_can_read_a_log_and_run_more_jobs_than_one_connection_holds() {
     });
     let jobs = (0..9).flat_map(|_| [background("echo up; sleep 600"), task("wait", json!({"until": "up"}))]);
     let model = Model::start([run("seq 20000"), log].into_iter().chain(jobs).chain([run("echo hi")]));
-    remote(Sandbox::trusting(&model), "bash").exec();
+    remote(Scene::trusting(&model), "bash").exec();
     let results = model.results();
     assert!(
         results[1].starts_with("10000\n") && results[20].starts_with("hi\n\nExit Code: 0"),
@@ -153,10 +153,10 @@ fn the_model_can_read_a_log_and_run_more_jobs_than_one_connection_holds() {
 #[test]
 #[ignore = "needs sshd"]
 fn ssh_can_prompt_before_the_tui_starts_and_ctrl_c_gives_up() {
-    let sandbox = remote(Sandbox::new(), "bash");
-    sandbox.write("../known_hosts", "");
+    let scene = remote(Scene::new(), "bash");
+    scene.write("../known_hosts", "");
     let prompted = || {
-        let terminal = sandbox.in_terminal(PERI, &sandbox.flags);
+        let terminal = scene.in_terminal(PERI, &scene.flags);
         terminal.wait_for("continue connecting");
         terminal
     };
@@ -180,18 +180,18 @@ fn a_timeout_reaches_a_remote_process_in_a_session_of_its_own() {
     let model = Model::start([
         run("setsid -w sh -c 'echo $$ >pid; exec sleep 600'").with(json!({"timeout_seconds": 2}))
     ]);
-    let sandbox = remote(Sandbox::trusting(&model), "bash");
-    sandbox.exec();
-    eventually("it ends", PATIENCE, || !is_alive(sandbox.pid(&far("pid"))));
+    let scene = remote(Scene::trusting(&model), "bash");
+    scene.exec();
+    eventually("it ends", PATIENCE, || !is_alive(scene.pid(&far("pid"))));
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn a_remote_bashrc_neither_moves_a_command_nor_adds_to_its_output() {
     let model = Model::start([run("pwd")]);
-    let sandbox = remote(Sandbox::trusting(&model), "bash");
-    sandbox.write("../home/.bashrc", "echo Welcome; [ -z \"$PERI_FOLDER\" ] || cd /\n");
-    sandbox.exec();
+    let scene = remote(Scene::trusting(&model), "bash");
+    scene.write("../home/.bashrc", "echo Welcome; [ -z \"$PERI_FOLDER\" ] || cd /\n");
+    scene.exec();
     assert!(model.results()[0].lines().next().unwrap().ends_with(FOLDER), "{:?}", model.results());
     has!(model.results()[0]; ! "Welcome");
 }
@@ -201,9 +201,9 @@ fn a_remote_bashrc_neither_moves_a_command_nor_adds_to_its_output() {
 fn a_remote_daemon_is_named_when_it_detaches_and_at_exit() {
     let model =
         Model::start([run("setsid -f sh -c 'echo $$ >pid; exec sleep 600' >/dev/null 2>&1; sleep 0.2")]);
-    let sandbox = remote(Sandbox::trusting(&model), "bash");
-    let finished = sandbox.exec();
-    let pid = sandbox.pid(&far("pid"));
+    let scene = remote(Scene::trusting(&model), "bash");
+    let finished = scene.exec();
+    let pid = scene.pid(&far("pid"));
     signal(pid, rustix::process::Signal::KILL);
     has!(model.results()[0], format!("sleep (pid {pid})"));
     has!(finished.stderr, format!("left behind: sleep (pid {pid})"));
@@ -213,9 +213,9 @@ fn a_remote_daemon_is_named_when_it_detaches_and_at_exit() {
 #[ignore = "needs sshd"]
 fn a_remote_bash_env_does_not_move_a_command() {
     let model = Model::start([run("pwd")]);
-    let sandbox = remote(Sandbox::trusting(&model), "bash");
-    sandbox.write("../home/.bashrc", "export BASH_ENV=~/.moves\n");
-    sandbox.write("../home/.moves", "cd /\n");
-    sandbox.exec();
+    let scene = remote(Scene::trusting(&model), "bash");
+    scene.write("../home/.bashrc", "export BASH_ENV=~/.moves\n");
+    scene.write("../home/.moves", "cd /\n");
+    scene.exec();
     assert!(model.results()[0].lines().next().unwrap().ends_with(FOLDER), "{:?}", model.results());
 }

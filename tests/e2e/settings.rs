@@ -12,11 +12,11 @@ fn as_saved(text: &str) -> [Vec<u8>; 4] {
 #[test]
 fn each_setting_shows_its_value_and_source() {
     for bytes in as_saved("# mine\nApprove = \"EDITS\"\nmodel_retries = 1\ndeny = [\"é\"]\n") {
-        let sandbox = Sandbox::new().flags(&["--set", "max-child-agents=1", "--set", "deny=git push"]);
-        sandbox.user_settings(bytes);
-        sandbox.write(".periwinkle/Settings.toml", "model-retries = 2");
+        let scene = Scene::new().flags(&["--set", "max-child-agents=1", "--set", "deny=git push"]);
+        scene.user_settings(bytes);
+        scene.write(".periwinkle/Settings.toml", "model-retries = 2");
         has!(
-            sandbox.plain("/set\n/set shell-max-background-jobs 3"),
+            scene.plain("/set\n/set shell-max-background-jobs 3"),
             "approve = \"edits\"  (user settings)",
             "model-retries = 2  (project settings)",
             "max-child-agents = 1  (this run)",
@@ -40,12 +40,12 @@ fn a_mistake_names_the_file_the_line_and_the_nearest_key() {
         ("shell-output-encoding = \"klingon\"", "is not an encoding"),
     ];
     for (text, message) in cases {
-        let sandbox = Sandbox::new();
-        sandbox.user_settings(text);
-        has!(sandbox.peri(&["--plain"], "").stderr, "settings.toml, ", message);
+        let scene = Scene::new();
+        scene.user_settings(text);
+        has!(scene.peri(&["--plain"], "").stderr, "settings.toml, ", message);
     }
     has!(
-        Sandbox::new().plain("/set aprove all\n/set model-retries many"),
+        Scene::new().plain("/set aprove all\n/set model-retries many"),
         "did you mean `approve`?",
         "wrong value for `model-retries`"
     );
@@ -54,15 +54,15 @@ fn a_mistake_names_the_file_the_line_and_the_nearest_key() {
 #[test]
 fn a_projects_loosening_settings_wait_for_trust_and_again_after_a_change() {
     let (model, elsewhere) = (Model::start([]), Model::start([]));
-    let sandbox = Sandbox::new();
-    sandbox.user_settings(format!("model = \"compat/mock\"\nbase-url = \"{}\"", model.url));
+    let scene = Scene::new();
+    scene.user_settings(format!("model = \"compat/mock\"\nbase-url = \"{}\"", model.url));
     let project = format!(
         "approve = \"all\"\nallow = [\"rm\"]\nshell-pass-env = [\"X\"]\nbase-url = \"{}\"\ndeny = [\"curl\"]\n",
         elsewhere.url
     );
-    sandbox.write(".periwinkle/settings.toml", &project);
+    scene.write(".periwinkle/settings.toml", &project);
     has!(
-        sandbox.plain("/set\ngo"),
+        scene.plain("/set\ngo"),
         "ignored until you accept them with /trust",
         elsewhere.url,
         "approve = \"auto\"",
@@ -72,18 +72,18 @@ fn a_projects_loosening_settings_wait_for_trust_and_again_after_a_change() {
     );
     assert_eq!((model.requests().len(), elsewhere.requests().len()), (1, 0));
 
-    sandbox.plain("/trust");
-    has!(sandbox.plain("/set approve"), "approve = \"all\"  (project settings)"; ! "/trust");
-    sandbox.write(".periwinkle/settings.toml", project.replace("\"rm\"", "\"sh\""));
-    has!(sandbox.plain("/set approve"), "/trust", "approve = \"auto\"");
-    assert_eq!(sandbox.files("work").len(), 1);
+    scene.plain("/trust");
+    has!(scene.plain("/set approve"), "approve = \"all\"  (project settings)"; ! "/trust");
+    scene.write(".periwinkle/settings.toml", project.replace("\"rm\"", "\"sh\""));
+    has!(scene.plain("/set approve"), "/trust", "approve = \"auto\"");
+    assert_eq!(scene.files("work").len(), 1);
 }
 
 #[test]
 fn agents_files_are_added_from_the_users_own_down_to_the_workspace() {
     for bytes in as_saved("in the\nmiddle é") {
         let model = Model::start([]);
-        let sandbox = Sandbox::new().with_model(&model).flags(&["-C", "repo/a/b"]);
+        let scene = Scene::new().with_model(&model).flags(&["-C", "repo/a/b"]);
         for (path, text) in [
             ("../home/.config/periwinkle/AGENTS.md", "my own"),
             ("AGENTS.md", "above the repository"),
@@ -91,10 +91,10 @@ fn agents_files_are_added_from_the_users_own_down_to_the_workspace() {
             ("repo/AGENTS.md", "the root"),
             ("repo/a/b/agents.md", "nearest"),
         ] {
-            sandbox.write(path, text);
+            scene.write(path, text);
         }
-        sandbox.write("repo/a/AGENTS.md", bytes);
-        sandbox.exec();
+        scene.write("repo/a/AGENTS.md", bytes);
+        scene.exec();
         let system = model.last().said_by("system").remove(0);
         assert!(
             ["my own", "the root", "\nin the\nmiddle é\n", "nearest"]
@@ -109,13 +109,10 @@ fn agents_files_are_added_from_the_users_own_down_to_the_workspace() {
 #[cfg(unix)]
 fn an_agents_file_that_is_huge_or_links_out_is_left_out_with_a_warning() {
     let model = Model::start([]);
-    let sandbox = Sandbox::new().with_model(&model);
-    sandbox.write("../home/.config/periwinkle/AGENTS.md", "x".repeat(200_000));
-    std::os::unix::fs::symlink(
-        sandbox.write("../home/diary", "private words"),
-        sandbox.work.join("AGENTS.md"),
-    )
-    .unwrap();
-    has!(sandbox.exec().stderr, "limit of 128 KiB", "out of the repository");
+    let scene = Scene::new().with_model(&model);
+    scene.write("../home/.config/periwinkle/AGENTS.md", "x".repeat(200_000));
+    std::os::unix::fs::symlink(scene.write("../home/diary", "private words"), scene.work.join("AGENTS.md"))
+        .unwrap();
+    has!(scene.exec().stderr, "limit of 128 KiB", "out of the repository");
     has!(model.last().text(); ! "private words", "xxxx");
 }

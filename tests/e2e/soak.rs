@@ -26,8 +26,8 @@ fn mixed(random: &mut fastrand::Rng) -> Vec<Step> {
 fn a_soak_leaves_no_process_zombie_descriptor_or_file_and_memory_is_flat() {
     let commands = std::env::var("PERI_SOAK").map_or(400, |count| count.parse().unwrap());
     let (model, mut random) = (Model::start([]), fastrand::Rng::with_seed(3));
-    let sandbox = Sandbox::trusting(&model);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
     let own = format!("/proc/{}", script.pid());
     let mut samples = Vec::new();
     for batch in 0..commands / BATCH {
@@ -43,11 +43,11 @@ fn a_soak_leaves_no_process_zombie_descriptor_or_file_and_memory_is_flat() {
             status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
         let children = std::fs::read_to_string(format!("{own}/task/{}/children", script.pid())).unwrap();
         assert_eq!(
-            (children.split_whitespace().count(), processes_in(&sandbox).len()),
+            (children.split_whitespace().count(), processes_in(&scene).len()),
             (1, 1),
             "only the watchdog and peri"
         );
-        assert!(sandbox.files("tmp").len() <= 64);
+        assert!(scene.files("tmp").len() <= 64);
         samples.push((memory, std::fs::read_dir(format!("{own}/fd")).unwrap().count()));
     }
     let ((early_memory, early_files), (late_memory, late_files)) =
@@ -57,5 +57,5 @@ fn a_soak_leaves_no_process_zombie_descriptor_or_file_and_memory_is_flat() {
     );
     assert!(late_memory < early_memory + 4096 && late_files <= early_files + 1, "{samples:?}");
     script.finish();
-    assert_eq!((processes_in(&sandbox).len(), sandbox.root.join("tmp").read_dir().unwrap().count()), (0, 0));
+    assert_eq!((processes_in(&scene).len(), scene.root.join("tmp").read_dir().unwrap().count()), (0, 0));
 }

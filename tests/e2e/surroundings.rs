@@ -6,9 +6,9 @@ use crate::files::write;
 use crate::support::*;
 
 /// Runs one turn, with `wrapper` before peri's command line. Returns the exit code and all that was printed.
-fn exec_under(sandbox: &Sandbox, wrapper: &str) -> (Option<i32>, String) {
+fn exec_under(scene: &Scene, wrapper: &str) -> (Option<i32>, String) {
     let script = format!("{wrapper} \"$0\" \"$@\" exec go 2>&1 </dev/null");
-    let output = sandbox.program("bash").args(["-c", &script, PERI]).args(&sandbox.flags).output().unwrap();
+    let output = scene.program("bash").args(["-c", &script, PERI]).args(&scene.flags).output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -21,7 +21,7 @@ fn inherited_signal_settings_and_limits_do_not_end_or_hang_a_turn() {
         ("ulimit -f 1; exec", "seq 100000"),
     ] {
         let model = Model::start([run(command), say("Finished.")]);
-        let (code, printed) = exec_under(&Sandbox::trusting(&model), wrapper);
+        let (code, printed) = exec_under(&Scene::trusting(&model), wrapper);
         assert_eq!(code, Some(0), "{wrapper}: {printed}");
         has!(model.results()[0], "Exit Code: 0");
     }
@@ -30,8 +30,8 @@ fn inherited_signal_settings_and_limits_do_not_end_or_hang_a_turn() {
 #[test]
 fn a_job_is_held_to_its_log_cap_when_the_log_cannot_be_written() {
     let model = Model::start([background("yes"), task("wait", json!({}))]);
-    let sandbox = Sandbox::trusting(&model).flags(&["--set", "shell-background-log-max-bytes=1000000"]);
-    exec_under(&sandbox, "ulimit -f 64; exec");
+    let scene = Scene::trusting(&model).flags(&["--set", "shell-background-log-max-bytes=1000000"]);
+    exec_under(&scene, "ulimit -f 64; exec");
     has!(model.last().text(), "its log passed");
 }
 
@@ -39,12 +39,12 @@ fn a_job_is_held_to_its_log_cap_when_the_log_cannot_be_written() {
 #[cfg(target_os = "linux")]
 fn a_low_process_limit_is_an_error_and_no_panic() {
     let model = Model::start([run("true")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.sh("chmod -R a+rwx ..");
+    let scene = Scene::trusting(&model);
+    scene.sh("chmod -R a+rwx ..");
     // The limit does not bind root, and another user may not be able to reach the program by its path.
     let limited = r#"exec perl -MPOSIX -e '$^F = 9; open P, shift; POSIX::setuid(65534) unless $<;
         exec "bash", "-c", q(ulimit -u 1; exec "$0" "$@"), "/proc/self/fd/" . fileno(P), @ARGV'"#;
-    let (code, printed) = exec_under(&sandbox, limited);
+    let (code, printed) = exec_under(&scene, limited);
     has!(printed, "ulimit -u"; ! "panicked");
     assert_eq!(code, Some(1));
 }
@@ -53,7 +53,7 @@ fn a_low_process_limit_is_an_error_and_no_panic() {
 #[cfg(target_os = "linux")]
 fn the_providers_key_is_not_in_peris_own_environment_block() {
     let model = Model::start([run("tr '\\0' '\\n' </proc/$PPID/environ | rev")]);
-    Sandbox::trusting(&model).env("OPENAI_API_KEY", "sk-0123456789abcdef").exec();
+    Scene::trusting(&model).env("OPENAI_API_KEY", "sk-0123456789abcdef").exec();
     has!(model.results()[0], "=YEK_IPA_IANEPO"; ! "9876543210");
 }
 
@@ -62,21 +62,21 @@ fn the_providers_key_is_not_in_peris_own_environment_block() {
 #[ignore = "needs unshare, and leave to make a mount namespace"]
 fn a_file_that_is_a_mount_point_can_be_edited() {
     let model = Model::start([crate::files::edit("f", "old", "new")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.sh("echo old >../mounted; touch f");
+    let scene = Scene::trusting(&model);
+    scene.sh("echo old >../mounted; touch f");
     let (_, printed) =
-        exec_under(&sandbox, r#"exec unshare -rm sh -c 'mount --bind ../mounted f && exec "$0" "$@"'"#);
-    assert_eq!(sandbox.read("../mounted"), "new\n", "{printed}");
+        exec_under(&scene, r#"exec unshare -rm sh -c 'mount --bind ../mounted f && exec "$0" "$@"'"#);
+    assert_eq!(scene.read("../mounted"), "new\n", "{printed}");
 }
 
 #[test]
 fn a_workspace_that_has_been_renamed_is_not_made_again() {
     let model = Model::start([run("mv ../work ../moved"), write("sub/new", "x"), run("pwd")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.exec();
+    let scene = Scene::trusting(&model);
+    scene.exec();
     has!(model.results()[1], "has been moved or deleted");
     has!(model.results()[2], "does not exist");
-    assert!(!sandbox.work.exists());
+    assert!(!scene.work.exists());
 }
 
 #[test]
@@ -84,13 +84,13 @@ fn a_workspace_that_has_been_renamed_is_not_made_again() {
 fn a_start_up_file_cannot_move_a_command() {
     for shell in ["zsh", "fish", "bash"] {
         let model = Model::start([run("cat name")]);
-        let sandbox =
-            Sandbox::new().with_model(&model).flags(&["--shell", shell]).env("BASH_ENV", "../home/.zshenv");
-        sandbox.write("name", "workspace");
-        sandbox.write("../home/name", "home");
-        sandbox.write("../home/.zshenv", "cd ~\n");
-        sandbox.write("../home/.config/fish/config.fish", "cd ~\n");
-        sandbox.exec();
+        let scene =
+            Scene::new().with_model(&model).flags(&["--shell", shell]).env("BASH_ENV", "../home/.zshenv");
+        scene.write("name", "workspace");
+        scene.write("../home/name", "home");
+        scene.write("../home/.zshenv", "cd ~\n");
+        scene.write("../home/.config/fish/config.fish", "cd ~\n");
+        scene.exec();
         assert!(model.results()[0].starts_with("workspace\n"), "{shell}: {:?}", model.results());
     }
 }
@@ -98,31 +98,31 @@ fn a_start_up_file_cannot_move_a_command() {
 #[test]
 fn an_oversized_line_is_skipped() {
     let finished =
-        Sandbox::new().peri(&["--plain"], format!("!touch {}\n!echo af''ter\n", "x".repeat(17 << 20)));
+        Scene::new().peri(&["--plain"], format!("!touch {}\n!echo af''ter\n", "x".repeat(17 << 20)));
     has!(finished.stdout + &finished.stderr, "was skipped", "after"; ! "xxxx");
 }
 
 #[test]
 fn a_conversation_whose_file_was_deleted_is_written_again_at_exit() {
     let model = Model::start([say("First answer.")]);
-    let sandbox = Sandbox::new().with_model(&model);
-    let mut script = sandbox.script();
+    let scene = Scene::new().with_model(&model);
+    let mut script = scene.script();
     script.send("hello").until("First answer.");
-    eventually("it is saved", PATIENCE, || sandbox.stored_text().contains("First answer."));
-    sandbox.sh("find ~ -name '*.jsonl' -delete");
+    eventually("it is saved", PATIENCE, || scene.stored_text().contains("First answer."));
+    scene.sh("find ~ -name '*.jsonl' -delete");
     script.finish();
-    has!(sandbox.peri(&["--plain", "--continue"], "").stdout, "hello", "First answer.");
+    has!(scene.peri(&["--plain", "--continue"], "").stdout, "hello", "First answer.");
 }
 
 #[test]
 fn what_could_not_be_saved_is_saved_at_exit_or_else_reported() {
     for is_mended in [true, false] {
         let model = Model::start([say("Last answer.")]);
-        let sandbox = Sandbox::new().with_model(&model);
-        let blocker = sandbox.write("../data/periwinkle/conversations", "");
-        let data = sandbox.root.join("data");
-        let sandbox = sandbox.env("XDG_DATA_HOME", data.to_str().unwrap());
-        let mut script = sandbox.script();
+        let scene = Scene::new().with_model(&model);
+        let blocker = scene.write("../data/periwinkle/conversations", "");
+        let data = scene.root.join("data");
+        let scene = scene.env("XDG_DATA_HOME", data.to_str().unwrap());
+        let mut script = scene.script();
         script.send("hello").until("Last answer.");
         script.send("/task list").until("no jobs");
         if is_mended {
@@ -130,7 +130,7 @@ fn what_could_not_be_saved_is_saved_at_exit_or_else_reported() {
         }
         assert_eq!(script.finish().contains("could not be saved"), !is_mended);
         assert_eq!(
-            sandbox.sh("grep -rl 'Last answer' ../data | wc -l").trim(),
+            scene.sh("grep -rl 'Last answer' ../data | wc -l").trim(),
             if is_mended { "1" } else { "0" }
         );
     }

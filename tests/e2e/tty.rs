@@ -42,8 +42,8 @@ fn the_user_can_attach_and_what_they_type_unseen_is_recorded_nowhere() {
         in_tty("read -rs -p 'PIN: ' p; echo length-${#p}; sleep 600").with(json!({"is_background": true})),
         say("Attach, please."),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::trusting(&model);
+    let mut tui = scene.tui();
     let screen = tui.keys("go\r").wait_for("Attach, please.");
     tui.keys(&format!("/task attach {}\r", job_id(&screen).unwrap())).wait_for("Ctrl-] detaches");
     tui.wait_for("PIN:");
@@ -51,14 +51,14 @@ fn the_user_can_attach_and_what_they_type_unseen_is_recorded_nowhere() {
     tui.keys("\x1d").wait_for("Attach, please.");
     model.add([task("peek", json!({}))]);
     tui.keys("look\r").wait_for("Done.");
-    has!(model.last().text() + &sandbox.stored_text(), "length-4"; ! "7#9@");
+    has!(model.last().text() + &scene.stored_text(), "length-4"; ! "7#9@");
 }
 
 #[test]
 fn the_user_can_start_one_and_it_follows_the_terminals_size() {
-    let sandbox = Sandbox::new();
+    let scene = Scene::new();
     let command = "/tty trap 'stty size' WINCH; stty size; until read -rt 1; do :; done\r";
-    for mut terminal in [sandbox.tui(), sandbox.in_terminal(PERI, &["--plain"])] {
+    for mut terminal in [scene.tui(), scene.in_terminal(PERI, &["--plain"])] {
         terminal.wait_for("Periwinkle");
         terminal.keys(command).wait_for("29 100");
         terminal.resize(70, 20);
@@ -97,8 +97,8 @@ fn a_hundred_runs_leave_no_descriptor_thread_or_child() {
 #[test]
 fn the_last_screen_of_a_quick_command_stays() {
     for flags in [&[][..], &["--plain"]] {
-        let sandbox = Sandbox::new();
-        let mut terminal = sandbox.in_terminal(PERI, flags);
+        let scene = Scene::new();
+        let mut terminal = scene.in_terminal(PERI, flags);
         terminal.wait_for("/help");
         terminal.keys("/tty echo imp''ortant; exit 3\r").wait_until("its result", |seen| {
             seen.text().contains("important") && seen.text().contains("· exit 3 ·")
@@ -109,8 +109,8 @@ fn the_last_screen_of_a_quick_command_stays() {
 #[test]
 fn a_line_pasted_into_the_line_interface_is_never_a_command() {
     let model = Model::start([say("Noted.")]);
-    let sandbox = Sandbox::asking(&model);
-    let mut terminal = sandbox.in_terminal(PERI, &[&["--plain".to_owned()], &sandbox.flags[..]].concat());
+    let scene = Scene::asking(&model);
+    let mut terminal = scene.in_terminal(PERI, &[&["--plain".to_owned()], &scene.flags[..]].concat());
     terminal.wait_for("/help lists");
     terminal.burst("\x1b[200~!touch ran\n\x1b[201~").wait_for(">  !touch ran⏎");
     terminal.burst("\r").wait_for("Noted.");
@@ -122,5 +122,5 @@ fn a_line_pasted_into_the_line_interface_is_never_a_command() {
     terminal
         .burst("\x1b[A")
         .wait_until("history", |seen| seen.text().matches("> !echo as''ked").count() == 2);
-    assert_eq!(sandbox.sh("ls"), "");
+    assert_eq!(scene.sh("ls"), "");
 }

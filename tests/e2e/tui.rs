@@ -20,49 +20,49 @@ fn assert_modes_restored(written: &str) {
 #[test]
 fn the_terminal_is_restored_after_every_kind_of_exit_and_across_ctrl_z() {
     for ending in ["quit", "term", "suspend", "panic"] {
-        let sandbox = Sandbox::new().env("PERI_PANIC_ON", "boom");
+        let scene = Scene::new().env("PERI_PANIC_ON", "boom");
         let script = format!(
             "set -m; stty -g >before; {PERI}; stty -g >after; echo outside; read; fg; echo finished; read"
         );
-        let mut terminal = sandbox.in_terminal("bash", &["-c", &script]);
+        let mut terminal = scene.in_terminal("bash", &["-c", &script]);
         terminal.wait_for("Ask anything");
         terminal.keys("!echo $PPID >pid; sleep 600 & echo $! >job\r").wait_for("1 job");
         match ending {
             "quit" => _ = terminal.keys("/quit now\r"),
             "suspend" => _ = terminal.keys("\x1a"),
             "panic" if cfg!(debug_assertions) => _ = terminal.keys("boom\r"),
-            _ => signal(sandbox.pid("pid"), Signal::TERM),
+            _ => signal(scene.pid("pid"), Signal::TERM),
         }
         terminal.wait_for("outside");
-        assert_eq!(sandbox.read("before"), sandbox.read("after"), "{ending}");
+        assert_eq!(scene.read("before"), scene.read("after"), "{ending}");
         assert_modes_restored(&terminal.written());
         if ending == "suspend" {
             terminal.keys("\r").wait_for("1 job");
             terminal.keys("/quit now\r").wait_for("finished");
             assert_modes_restored(&terminal.written());
         }
-        eventually("the job to end", PATIENCE, || !is_alive(sandbox.pid("job")));
+        eventually("the job to end", PATIENCE, || !is_alive(scene.pid("job")));
     }
 }
 
 #[test]
 fn the_end_of_the_conversation_and_the_way_back_stay_on_the_screen() {
     let model = Model::start([say("The last words.")]);
-    let sandbox = Sandbox::new().with_model(&model);
-    let mut tui = sandbox.in_terminal(PERI, &[&["first prompt".to_owned()], &sandbox.flags[..]].concat());
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.in_terminal(PERI, &[&["first prompt".to_owned()], &scene.flags[..]].concat());
     tui.wait_for("The last words.");
     let screen = tui.keys("\x04").wait_for("--resume ");
     has!(screen, "› first prompt", "The last words."; ! "Ask anything");
     let id = screen.split("--resume").nth(1).unwrap().split_whitespace().collect::<String>();
-    sandbox.in_terminal(PERI, &["--resume", &id]).wait_for("The last words.");
+    scene.in_terminal(PERI, &["--resume", &id]).wait_for("The last words.");
 }
 
 #[test]
 fn resizing_in_mid_stream_shows_every_line_once() {
     let (pieces, stream) = mpsc::channel();
     let model = Model::start([Step::Live(stream)]);
-    let sandbox = Sandbox::new().with_model(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.tui();
     tui.keys("go\r");
     for (number, (cols, rows)) in [(100, 30), (20, 5), (41, 9), (100, 30)].into_iter().enumerate() {
         tui.resize(cols, rows);
@@ -81,25 +81,25 @@ fn a_message_can_steer_the_turn_and_a_queued_one_can_be_taken_back() {
         ("run_shell_command", serde_json::json!({"command": "touch skipped"})),
     ];
     let model = Model::start([calls(steps)]);
-    let sandbox = Sandbox::trusting(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::trusting(&model);
+    let mut tui = scene.tui();
     tui.keys("start\r").wait_for("until");
     tui.keys("later\r").wait_for("queued: later");
     tui.keys("\x1b[1;3A").wait_for("› later");
     tui.keys(", no, now\x13").wait_for("after this call: later, no, now");
-    sandbox.write("go", "");
+    scene.write("go", "");
     tui.wait_for("Done.");
     assert_eq!(model.request(1).said_by("user"), ["start", "later, no, now"]);
-    assert!(!sandbox.exists("skipped"));
+    assert!(!scene.exists("skipped"));
 }
 
 #[test]
 fn a_paste_the_editor_and_the_full_log() {
     let model = Model::start([run("seq 100000")]);
-    let sandbox = Sandbox::trusting(&model);
-    let editor = sandbox.write_program("my editor", "echo editing; read -r typed; echo \" $typed\" >>\"$1\"");
-    let sandbox = sandbox.env("EDITOR", &format!("'{}'", editor.display()));
-    let mut tui = sandbox.tui();
+    let scene = Scene::trusting(&model);
+    let editor = scene.write_program("my editor", "echo editing; read -r typed; echo \" $typed\" >>\"$1\"");
+    let scene = scene.env("EDITOR", &format!("'{}'", editor.display()));
+    let mut tui = scene.tui();
     tui.keys("\x1b[200~one\r\ntwo\r\nthree\x1b[201~").wait_for("three");
     tui.keys("\x07").wait_for("editing");
     tui.keys("edited\r").wait_for("three edited");
@@ -111,8 +111,8 @@ fn a_paste_the_editor_and_the_full_log() {
 #[test]
 fn a_first_prompt_with_no_model_opens_the_picker_and_is_kept() {
     let model = Model::start([]).listing(serde_json::json!({"data": [{"id": "served-model"}]}));
-    let sandbox = Sandbox::new();
-    let mut tui = sandbox.tui();
+    let scene = Scene::new();
+    let mut tui = scene.tui();
     tui.wait_for("No model is connected yet");
     tui.keys("my prompt\r").wait_for("set ANTHROPIC_API_KEY");
     tui.keys(&format!("{}\r", model.url)).wait_for("served-model");
@@ -124,8 +124,8 @@ fn a_first_prompt_with_no_model_opens_the_picker_and_is_kept() {
 #[test]
 fn a_wait_to_retry_can_be_interrupted() {
     let model = Model::start([raw("429 Slow\r\nRetry-After: 200", "later")]);
-    let sandbox = Sandbox::new().with_model(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.tui();
     tui.keys("go\r").wait_for("Trying again in 3m20s");
     tui.keys("\x1b").wait_for("Interrupted.");
 }
@@ -134,8 +134,8 @@ fn a_wait_to_retry_can_be_interrupted() {
 #[cfg(target_os = "linux")]
 fn an_open_question_and_a_silent_job_cost_no_wake_up() {
     let model = Model::start([run("touch x")]);
-    let sandbox = Sandbox::new().with_model(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.tui();
     tui.enter("!sleep 600 &").keys("go\r").wait_for_question();
     let switches = || {
         let threads = std::fs::read_dir(format!("/proc/{}/task", tui.pid())).unwrap().flatten();
@@ -157,8 +157,8 @@ fn an_open_question_and_a_silent_job_cost_no_wake_up() {
 #[test]
 fn pasted_text_is_never_sent_or_run_by_itself() {
     let model = Model::start([say("One."), say("Two."), say("Three.")]);
-    let sandbox = Sandbox::new().with_model(&model);
-    let mut tui = sandbox.tui();
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.tui();
     tui.keys("notes:\r!touch ran\r\nmore").wait_for("more");
     assert!(model.requests().is_empty());
     tui.keys("\r").wait_for("One.");
@@ -169,14 +169,14 @@ fn pasted_text_is_never_sent_or_run_by_itself() {
     tui.keys("!\x1b[200~echo pas''ted\x1b[201~\r").wait_for("│ pasted");
     tui.burst("!touch ran\r").wait_for("Bash !touch ran");
     tui.keys("\x03").keys("!echo la''ter\r").wait_for("│ later");
-    assert!(!sandbox.exists("ran"));
+    assert!(!scene.exists("ran"));
 }
 
 #[test]
 fn lines_pasted_into_the_line_interface_are_one_message() {
     let model = Model::start([say("Noted.")]);
-    let sandbox = Sandbox::new().with_model(&model).flags(&["--plain"]);
-    let mut terminal = sandbox.in_terminal(PERI, &sandbox.flags);
+    let scene = Scene::new().with_model(&model).flags(&["--plain"]);
+    let mut terminal = scene.in_terminal(PERI, &scene.flags);
     terminal.wait_for("/help lists");
     terminal.burst("!touch first\r!touch ran\rmore\r").wait_for("Noted.");
     assert_eq!(model.last().said_by("user"), ["!touch first\n!touch ran\nmore"]);
@@ -184,11 +184,11 @@ fn lines_pasted_into_the_line_interface_are_one_message() {
 
 #[test]
 fn a_paste_into_a_job_that_exits_without_reading_does_not_hang() {
-    let sandbox = Sandbox::new();
-    let mut tui = sandbox.tui();
+    let scene = Scene::new();
+    let mut tui = scene.tui();
     tui.keys("/tty stty raw -echo; echo rea''dy; until [ -e go ]; do sleep 0.05; done\r").wait_for("ready");
     tui.keys(&format!("\x1b[200~{}\x1b[201~", "x".repeat(200_000)));
-    sandbox.write("go", "");
+    scene.write("go", "");
     tui.wait_for("exit 0");
     signal(tui.pid(), rustix::process::Signal::TERM);
     assert_eq!(tui.wait(), 143);

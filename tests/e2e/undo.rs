@@ -14,44 +14,44 @@ fn turns_are_undone_and_redone_in_order_across_restarts() {
         write("sub/g", "g\n"),
         say("3"),
     ]);
-    let sandbox = Sandbox::trusting(&model);
-    let printed = sandbox.plain("a\nb\nc\n/diff\n");
+    let scene = Scene::trusting(&model);
+    let printed = scene.plain("a\nb\nc\n/diff\n");
     has!(
         printed,
         "1 file changed, +1 -0 lines",
         "2 files changed, +2 -1 lines",
         "f (changed, +1 -1)\n@@ -1,1 +1,1 @@\n-one\n+two"
     );
-    has!(sandbox.plain("/diff all\n"), "f (new, +1 -0)", "+two"; ! "one");
-    has!(sandbox.plain("/undo\n"), "restored f", "removed sub");
-    assert!(sandbox.read("f") == "one\n" && !sandbox.exists("sub"));
-    has!(sandbox.plain("/undo\n/undo\n"), "removed f", "nothing to undo");
-    has!(sandbox.plain("/redo\n/redo\n/redo\n"), "nothing to redo");
-    assert_eq!([sandbox.read("f"), sandbox.read("sub/g")], ["two\n", "g\n"]);
+    has!(scene.plain("/diff all\n"), "f (new, +1 -0)", "+two"; ! "one");
+    has!(scene.plain("/undo\n"), "restored f", "removed sub");
+    assert!(scene.read("f") == "one\n" && !scene.exists("sub"));
+    has!(scene.plain("/undo\n/undo\n"), "removed f", "nothing to undo");
+    has!(scene.plain("/redo\n/redo\n/redo\n"), "nothing to redo");
+    assert_eq!([scene.read("f"), scene.read("sub/g")], ["two\n", "g\n"]);
 }
 
 #[test]
 fn the_model_is_told_of_an_undo_and_must_read_again() {
     let model = Model::start([read("f"), write("f", "new\n"), say("1"), write("f", "newer\n")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.write("f", "old\n");
-    sandbox.plain("a\n/undo\nb\n");
+    let scene = Scene::trusting(&model);
+    scene.write("f", "old\n");
+    scene.plain("a\n/undo\nb\n");
     has!(model.last().text(), "The user ran /undo", "restored f", "Read it with read_file");
-    assert_eq!(sandbox.read("f"), "old\n");
+    assert_eq!(scene.read("f"), "old\n");
 }
 
 #[test]
 fn a_rewind_moves_the_conversation_the_files_or_both_and_can_be_taken_back() {
     let model = Model::start([write("a", "a"), say("Answer one."), write("b", "b"), say("Answer two.")]);
-    let sandbox = Sandbox::trusting(&model);
-    let resumed = |input: &str| sandbox.peri(&["--plain", "--continue"], input).stdout;
-    has!(sandbox.plain("first\nsecond\n/rewind\n"), "5  before  second\n  1  before  first");
+    let scene = Scene::trusting(&model);
+    let resumed = |input: &str| scene.peri(&["--plain", "--continue"], input).stdout;
+    has!(scene.plain("first\nsecond\n/rewind\n"), "5  before  second\n  1  before  first");
     has!(resumed("/rewind 5 both\n"), "Not sent:\nsecond", "removed b");
     has!(resumed("other\n/rewind\n"), "8   a branch that you left, after  second"; ! "Answer two.");
     has!(model.last().text(), "Answer one."; ! "Answer two.");
     has!(resumed("/rewind 8 both\n"), "Answer two.", "restored b");
     resumed("/rewind 5 conversation\n");
-    assert!(sandbox.exists("b"));
+    assert!(scene.exists("b"));
     has!(resumed("/rewind 1 files\n"), "removed a", "removed b"; ! "Not sent");
     has!(resumed(""), "Answer one.");
 }
@@ -62,14 +62,14 @@ fn undo_covers_commands_and_ignored_files_and_keeps_the_users_own_edits() {
     let command =
         "rm -r notes node_modules; echo broken >local.toml; echo model >shared; echo KEY=after >.env";
     let model = Model::start([run(command), say("Finished.")]);
-    let sandbox = Sandbox::trusting(&model);
-    sandbox.sh("git init -q; echo local.toml >.gitignore; mkdir notes node_modules; echo mine | tee notes/n local.toml other shared
+    let scene = Scene::trusting(&model);
+    scene.sh("git init -q; echo local.toml >.gitignore; mkdir notes node_modules; echo mine | tee notes/n local.toml other shared
         echo KEY=before >.env; touch node_modules/built node_modules/tracked; git add .gitignore other node_modules/tracked; git commit -qm x");
-    let git_data = || sandbox.sh("find .git -type f -exec cksum {} + | sort");
+    let git_data = || scene.sh("find .git -type f -exec cksum {} + | sort");
     let before = git_data();
-    let mut tui = sandbox.tui();
+    let mut tui = scene.tui();
     tui.keys("go\r").wait_for("5 files changed");
-    sandbox.sh("echo by hand | tee other shared");
+    scene.sh("echo by hand | tee other shared");
     has!(tui.keys("/diff\r").wait_for("likely to hold a secret"); ! "before");
     has!(tui.keys("\x1b[C").wait_for("local.toml (changed"), "-    1       │ mine", "+          1 │ broken");
     tui.keys("q").wait_for("Ask anything");
@@ -79,7 +79,7 @@ fn undo_covers_commands_and_ignored_files_and_keeps_the_users_own_edits() {
         "node_modules (no checkpoint holds it"
     );
     assert_eq!(
-        sandbox.sh("cat notes/n local.toml .env other shared; ls node_modules"),
+        scene.sh("cat notes/n local.toml .env other shared; ls node_modules"),
         "mine\nmine\nKEY=before\nby hand\nby hand\ntracked\n"
     );
     assert_eq!(git_data(), before);
@@ -94,12 +94,12 @@ fn undo_covers_commands_and_ignored_files_and_keeps_the_users_own_edits() {
 fn where_there_can_be_no_checkpoint_that_is_said_once_and_by_undo() {
     let steps = || Model::start([run("touch a"), say("1"), run("touch b"), say("2")]);
     let (at_home, no_room) = (steps(), steps());
-    let printed = Sandbox::trusting(&at_home).flags(&["-C", "../home"]).peri(&["--plain"], "a\nb\n/undo\n");
+    let printed = Scene::trusting(&at_home).flags(&["-C", "../home"]).peri(&["--plain"], "a\nb\n/undo\n");
     assert_eq!(printed.stdout.matches("whole home folder").count(), 2, "{}", printed.stdout);
-    let sandbox = Sandbox::trusting(&no_room);
-    sandbox.write("../home/.local/share/periwinkle/checkpoints-1", "");
-    let printed = sandbox.peri(&["--plain"], "a\nb\n/undo\n").stdout;
-    assert!(printed.matches("have no checkpoint").count() == 2 && sandbox.exists("b"), "{printed}");
+    let scene = Scene::trusting(&no_room);
+    scene.write("../home/.local/share/periwinkle/checkpoints-1", "");
+    let printed = scene.peri(&["--plain"], "a\nb\n/undo\n").stdout;
+    assert!(printed.matches("have no checkpoint").count() == 2 && scene.exists("b"), "{printed}");
 }
 
 #[test]
@@ -109,13 +109,13 @@ fn a_kill_during_a_checkpoint_or_an_undo_loses_nothing() {
     for round in 0..8 {
         let command = "for n in 1 2 3; do rm -r d$n; echo $n >d$n; done; rm f*; mkdir f1; cp -R d4 new; chmod 700 d4; echo $$ >../changed";
         let model = Model::start((round % 2 == 0).then_some(Step::Stall).into_iter().chain([run(command)]));
-        let sandbox = Sandbox::trusting(&model);
-        sandbox.sh("for n in 1 2 3 4; do mkdir d$n; seq $n 300 | split -l 1 - d$n/x; echo $n >f$n; done");
+        let scene = Scene::trusting(&model);
+        scene.sh("for n in 1 2 3 4; do mkdir d$n; seq $n 300 | split -l 1 - d$n/x; echo $n >f$n; done");
         let tree =
-            || sandbox.sh("find . -type d -perm 700; find . | sort; find . -type f -exec cksum {} + | sort");
+            || scene.sh("find . -type d -perm 700; find . | sort; find . -type f -exec cksum {} + | sort");
         let before = tree();
         let mut kill_after = |line: &str, wait: &dyn Fn()| {
-            let mut script = sandbox.script();
+            let mut script = scene.script();
             script.send(line);
             wait();
             // The moment of the kill is what varies.
@@ -123,22 +123,20 @@ fn a_kill_during_a_checkpoint_or_an_undo_loses_nothing() {
             script.kill();
         };
         if round % 2 == 0 {
-            let mut early = sandbox.script();
+            let mut early = scene.script();
             early.send("first");
             model.request(0);
             std::thread::sleep(std::time::Duration::from_millis(20 + round * 5));
             early.kill();
         }
-        kill_after("go", &|| _ = sandbox.pid("../changed"));
+        kill_after("go", &|| _ = scene.pid("../changed"));
         let after = tree();
         kill_after("/undo", &|| {
-            eventually("the undo begins", PATIENCE, || {
-                !sandbox.exists("new/xaa") || !sandbox.exists("new/xlk")
-            })
+            eventually("the undo begins", PATIENCE, || !scene.exists("new/xaa") || !scene.exists("new/xlk"))
         });
         let (last, first) = if round % 4 < 2 { (&after, &before) } else { (&before, &after) };
         for expected in [first, last] {
-            has!(sandbox.plain(if *expected == before { "/undo\n" } else { "/redo\n" }); ! "left alone");
+            has!(scene.plain(if *expected == before { "/undo\n" } else { "/redo\n" }); ! "left alone");
             assert_eq!(tree(), *expected);
         }
     }
@@ -164,9 +162,9 @@ fn hard_cases_end_with_the_right_files() {
     ];
     for (setup, commands, typed, expected) in cases {
         let model = Model::start(commands.iter().flat_map(|command| [run(command), say("Done.")]));
-        let sandbox = Sandbox::trusting(&model);
-        sandbox.sh(setup);
-        let printed = sandbox.plain(typed);
-        assert_eq!(sandbox.sh("grep -rH . * | sort | xargs").trim(), expected, "{printed}");
+        let scene = Scene::trusting(&model);
+        scene.sh(setup);
+        let printed = scene.plain(typed);
+        assert_eq!(scene.sh("grep -rH . * | sort | xargs").trim(), expected, "{printed}");
     }
 }

@@ -12,11 +12,11 @@ fn pid_in(report: &str) -> String {
 }
 
 /// A running program holds its output file open, so that nobody can have it alone.
-fn is_in_use(sandbox: &Sandbox, file: &str) -> bool {
-    assert!(sandbox.exists(file));
+fn is_in_use(scene: &Scene, file: &str) -> bool {
+    assert!(scene.exists(file));
     std::os::windows::fs::OpenOptionsExt::share_mode(&mut std::fs::File::options(), 0)
         .read(true)
-        .open(sandbox.work.join(file))
+        .open(scene.work.join(file))
         .is_err()
 }
 
@@ -68,14 +68,14 @@ fn timeout_leftovers_and_a_killed_peri_end_the_whole_tree() {
         run(&format!("start /b {FOR_EVER} >two")),
         say("Left."),
     ]);
-    let sandbox = Sandbox::trusting(&model).flags(&["--shell", "cmd"]);
-    let mut script = sandbox.script();
+    let scene = Scene::trusting(&model).flags(&["--shell", "cmd"]);
+    let mut script = scene.script();
     script.send("go").until("Left.");
     has!(model.results()[0], "timed out");
     has!(model.results()[1].to_lowercase(), "it left ping.exe running");
-    assert!(!is_in_use(&sandbox, "one") && is_in_use(&sandbox, "two"));
+    assert!(!is_in_use(&scene, "one") && is_in_use(&scene, "two"));
     script.kill();
-    eventually("the tree to end", PATIENCE, || !is_in_use(&sandbox, "two"));
+    eventually("the tree to end", PATIENCE, || !is_in_use(&scene, "two"));
 }
 
 #[test]
@@ -114,19 +114,19 @@ fn a_powershell_job_from_launch_to_its_end() {
 mod stand_in_wsl {
     use super::*;
 
-    fn logging(sandbox: Sandbox) -> Sandbox {
-        let log = sandbox.root.join("calls");
-        sandbox.env("WSL_STAND_IN_LOG", log.to_str().unwrap()).env("WSL_UTF8", "1")
+    fn logging(scene: Scene) -> Scene {
+        let log = scene.root.join("calls");
+        scene.env("WSL_STAND_IN_LOG", log.to_str().unwrap()).env("WSL_UTF8", "1")
     }
 
     #[test]
     #[ignore = "needs scripts/wine-test"]
     fn two_levels_and_one_probe() {
-        let sandbox = logging(Sandbox::new());
-        let mut script = sandbox.script();
+        let scene = logging(Scene::new());
+        let mut script = scene.script();
         let listed = script.send("/shell").until("Choose with");
         has!(listed, "* Automatic (PowerShell)", "Command Prompt", "  Ubuntu ", "  A b ", "  Дебиан ");
-        assert_eq!(sandbox.read("../calls"), "--list|--quiet\n");
+        assert_eq!(scene.read("../calls"), "--list|--quiet\n");
         has!(
             script.send("/shell wsl A b").until("Choose with"),
             "There is no distribution with the supplied name."
@@ -143,16 +143,16 @@ mod stand_in_wsl {
         );
         let expected = format!(
             "--distribution|A b|--exec|/bin/sh\n--distribution|Дебиан|--exec|/bin/sh\n--distribution|Дебиан|--cd|{}|--exec|/bin/sh\n",
-            sandbox.work.display()
+            scene.work.display()
         );
-        assert_eq!(sandbox.read("../calls"), format!("--list|--quiet\n{expected}"));
+        assert_eq!(scene.read("../calls"), format!("--list|--quiet\n{expected}"));
     }
 
     #[test]
     #[ignore = "needs scripts/wine-test"]
     fn a_failing_or_silent_wsl_leaves_the_native_shells() {
         for (fault, diagnostic) in [("fail", "The service is not running."), ("hang", "within 3 seconds")] {
-            has!(Sandbox::new().env("WSL_STAND_IN", fault).plain("/shell"), "Command Prompt", diagnostic);
+            has!(Scene::new().env("WSL_STAND_IN", fault).plain("/shell"), "Command Prompt", diagnostic);
         }
     }
 
@@ -175,9 +175,9 @@ mod stand_in_wsl {
             }),
             run("ls missing 2>nul"),
         ]);
-        let sandbox = Sandbox::trusting(&model).flags(&["--shell", "wsl:Ubuntu/bash"]);
-        sandbox.write("unmounted/note", "seen from both sides");
-        sandbox.exec();
+        let scene = Scene::trusting(&model).flags(&["--shell", "wsl:Ubuntu/bash"]);
+        scene.write("unmounted/note", "seen from both sides");
+        scene.exec();
         let results = model.results();
         has!(results[2], "State: cancelled", "Stderr:\nerr");
         has!(results[3], "Exit Code: 1");

@@ -20,7 +20,7 @@ pub const PERI: &str = env!("CARGO_BIN_EXE_peri");
 /// How long anything may take before the test fails. Nothing waits this long when all is well.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Sandbox {
+pub struct Scene {
     _root: tempfile::TempDir,
     pub root: PathBuf,
     pub work: PathBuf,
@@ -34,7 +34,7 @@ pub struct Finished {
     pub code: Option<i32>,
 }
 
-impl Sandbox {
+impl Scene {
     pub fn new() -> Self {
         let temporary = tempfile::Builder::new().prefix("test").tempdir().unwrap();
         let root = dunce::canonicalize(temporary.path()).unwrap();
@@ -42,10 +42,10 @@ impl Sandbox {
             std::fs::create_dir(root.join(name)).unwrap();
             root.join(name).display().to_string()
         });
-        let mut sandbox =
+        let mut scene =
             Self { _root: temporary, root, work: work.into(), variables: Vec::new(), flags: Vec::new() };
         for name in ["PATH", "SystemRoot", "ComSpec", "PATHEXT", "ProgramFiles", "OS", "PERI_TEST_WSL"] {
-            sandbox.variables.extend(std::env::var(name).ok().map(|value| (name.to_owned(), value)));
+            scene.variables.extend(std::env::var(name).ok().map(|value| (name.to_owned(), value)));
         }
         let config = format!("{home}/.config");
         let places = [
@@ -66,7 +66,7 @@ impl Sandbox {
             .map(|(name, value)| (name, value.as_str()))
             .into_iter()
             .chain(fixed)
-            .fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value))
+            .fold(scene, |scene, (name, value)| scene.env(name, value))
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -131,7 +131,7 @@ impl Sandbox {
         self.write("../home/.config/periwinkle/settings.toml", contents)
     }
 
-    /// Every file under a folder of the sandbox.
+    /// Every file under a folder of the scene.
     pub fn files(&self, folder: &str) -> Vec<PathBuf> {
         let entries =
             ignore::WalkBuilder::new(self.root.join(folder)).standard_filters(false).build().flatten();
@@ -213,7 +213,7 @@ impl Sandbox {
 /// The results that the model gets for `steps`, with approvals off.
 pub fn results_of(flags: &[&str], steps: impl IntoIterator<Item = Step>) -> Vec<String> {
     let model = Model::start(steps);
-    Sandbox::trusting(&model).flags(flags).exec();
+    Scene::trusting(&model).flags(flags).exec();
     model.results()
 }
 

@@ -4,14 +4,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ExitStatus};
 use std::sync::mpsc;
 
-use super::{PATIENCE, Sandbox};
+use super::{PATIENCE, Scene};
 
 pub struct Script {
     child: Child,
     lines: mpsc::Receiver<String>,
 }
 
-impl Sandbox {
+impl Scene {
     pub fn script(&self) -> Script {
         self.start(&["--plain"])
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 
-use super::{PATIENCE, PERI, Sandbox};
+use super::{PATIENCE, PERI, Scene};
 
 /// What programs ask a terminal as they start: the cursor's place, its colours, and its kind.
 const QUERIES: [(&str, &str); 4] = [
@@ -34,7 +34,7 @@ fn side(cells: u16) -> NonZeroU16 {
     NonZeroU16::new(cells).unwrap()
 }
 
-impl Sandbox {
+impl Scene {
     pub fn tui(&self) -> Terminal {
         let terminal = self.in_terminal(PERI, &self.flags);
         terminal.wait_for("Ask anything");
