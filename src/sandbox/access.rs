@@ -11,7 +11,7 @@ use super::instance::Pass;
 use super::occupants::Occupants;
 use super::policy::Policy;
 use super::sweep::{SetAside, Sweep};
-use super::view::View;
+use super::view::{View, Views};
 use super::{Leave, Sandbox, SandboxError, Survey};
 use crate::files::resolve_links;
 use crate::protocol::Level;
@@ -103,22 +103,32 @@ impl Sandbox {
         self.protection.lock().survey.withheld_secrets(&policy).cloned().collect()
     }
 
-    /// Prepares the sandbox for one command. `loads_secrets` is for every command, and `leave` for this one alone.
+    fn usual_leave(&self) -> Leave {
+        Leave {
+            reads_secrets: self.surroundings.settings.get().granted.loads_secrets == Some(true),
+            ..Leave::default()
+        }
+    }
+
+    pub(super) fn usual_covers(&self, policy: &Policy) -> Views {
+        self.protection.lock().survey.covers(policy, &self.usual_leave())
+    }
+
+    /// Prepares the sandbox for one command, which may do what `leave` says.
     pub async fn enter(
         self: &Arc<Self>,
         shell: &Shell,
         folder: &Path,
-        loads_secrets: bool,
+
         leave: &Leave,
     ) -> Result<Pass, SandboxError> {
-        let usual = Leave { reads_secrets: loads_secrets, ..Leave::default() };
-        let own = Leave { reads_secrets: loads_secrets || leave.reads_secrets, ..leave.clone() };
+        let usual = self.usual_leave();
+        let own = Leave { reads_secrets: usual.reads_secrets || leave.reads_secrets, ..leave.clone() };
         let mut has_retried = false;
         let (instance, policy) = loop {
             let instance = self.ready(shell).await?;
             let policy = instance.policy();
-            let covers = self.protection.lock().survey.covers(&policy, &usual);
-            match instance.set_covers(covers) {
+            match instance.set_covers(self.usual_covers(&policy)) {
                 Ok(()) => break (instance, policy),
                 Err(_) if instance.confinement.is_lost() && !std::mem::replace(&mut has_retried, true) => {}
                 Err(error) => return Err(SandboxError::Unprotected(error)),

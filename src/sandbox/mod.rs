@@ -299,9 +299,9 @@ impl Sandbox {
         })
     }
 
+    /// The instance stays in its place, since the file tools go by its policy until another has started.
     async fn stop(&self) {
-        let instance = self.instance.lock().take();
-        if let Some(instance) = instance {
+        if let Some(instance) = self.instance() {
             instance.confinement.stop().await;
         }
     }
@@ -317,7 +317,8 @@ impl Sandbox {
     /// The policy in words, as pairs of an access and the paths that have it.
     pub fn describe(&self) -> Vec<(&'static str, Vec<PathBuf>)> {
         let Some(instance) = self.instance() else { return Vec::new() };
-        let (policy, covers) = (instance.policy(), instance.covers());
+        let policy = instance.policy();
+        let covers = self.usual_covers(&policy);
         let having = |views: &view::Views, wanted: View| {
             let paths = views.0.iter().filter(|(_, view)| **view == wanted).map(|(path, _)| path.clone());
             paths

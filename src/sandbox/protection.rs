@@ -78,6 +78,10 @@ impl Survey {
         let others = RUN_BY_OTHERS.iter().map(|name| inputs.workspace.join(name));
         let kept =
             others.chain(self.irreplaceable.iter().cloned()).filter(|path| !is_under(path, &inputs.write));
+        // As a mount of its own, the folder cannot be swapped for one with other hooks.
+        for git in self.git_folders(policy).filter(|git| leave.writes_git && git.is_dir()) {
+            covers.set(git, View::Write);
+        }
         for path in self.reserved(policy, leave).into_iter().chain(kept) {
             covers.set(path, View::Read);
         }

@@ -46,7 +46,7 @@ pub fn profile(views: &Views, covers: &Views, temporary: &Path, users_ports: &BT
             View::Temporary | View::Empty | View::Redacted(_) | View::Link(_) | View::Hidden => {}
         }
     }
-    for (path, view) in &covers.0 {
+    for (path, view) in covers.0.iter().filter(|(_, view)| **view != View::Write) {
         rule(
             if *view == View::Read { "deny file-write*" } else { "deny file-read-data file-write*" },
             "subpath",

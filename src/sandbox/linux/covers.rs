@@ -75,7 +75,7 @@ fn cover(path: &Path, view: &View) -> io::Result<()> {
         }
         _ => path.to_owned(),
     };
-    bind(&source, path, true)
+    bind(&source, path, *view != View::Write)
 }
 
 fn uncover(path: &Path) {

@@ -15,10 +15,9 @@ use std::sync::mpsc;
 use rustix::mount::{MountFlags, mount, mount_remount};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{
-    DumpableBehavior, Pid, PidfdFlags, Signal, getgid, getuid, pidfd_open, set_dumpable_behavior,
-    set_parent_process_death_signal,
+    DumpableBehavior, Signal, getgid, getuid, set_dumpable_behavior, set_parent_process_death_signal,
 };
-use rustix::thread::{ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces, unshare_unsafe};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::covers::Covers;
 use super::listeners;
@@ -32,7 +31,7 @@ pub const FLAG: &str = "--internal-sandbox";
 
 /// What the privileged thread works with.
 struct Privileged {
-    init: OwnedFd,
+    pid_namespace: fs::File,
     overlays: Vec<PathBuf>,
     refuses_sockets: bool,
     covers: Covers,
@@ -66,7 +65,8 @@ fn set_up(setup: &Setup, control: UnixStream) -> io::Result<[OwnedFd; 2]> {
     unshare(UnshareFlags::NEWPID)?;
     bring_up_loopback()?;
     let stage = Stage::build(&setup.views, setup.state.as_ref())?;
-    let init = start_init(&stage.at("/proc"))?;
+    start_init(&stage.at("/proc"))?;
+    let pid_namespace = fs::File::open("/proc/thread-self/ns/pid_for_children")?;
     stage.enter()?;
     let overlays = setup
         .views
@@ -76,7 +76,7 @@ fn set_up(setup: &Setup, control: UnixStream) -> io::Result<[OwnedFd; 2]> {
         .map(|(path, _)| path.clone())
         .collect();
     let _ = hand_over.send(Privileged {
-        init,
+        pid_namespace,
         overlays,
         refuses_sockets: setup.refuses_sockets,
         covers: Covers::default(),
@@ -118,8 +118,8 @@ fn bring_up_loopback() -> io::Result<()> {
     Ok(())
 }
 
-/// Starts the namespace's first process, which mounts `/proc` and then only reaps orphans. Returns its pidfd.
-fn start_init(proc: &Path) -> io::Result<OwnedFd> {
+/// Starts the namespace's first process, which mounts `/proc` and then only reaps orphans.
+fn start_init(proc: &Path) -> io::Result<()> {
     let proc = std::ffi::CString::new(proc.as_os_str().as_bytes())?;
     let (mut outcome, mut report) = io::pipe()?;
     // SAFETY: the child makes only system calls, and never returns.
@@ -152,12 +152,14 @@ fn start_init(proc: &Path) -> io::Result<OwnedFd> {
             }
         }
     }
-    let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+    if pid < 0 {
+        return Err(io::Error::last_os_error());
+    }
     drop(report);
     let mut code = [0; 4];
     outcome.read_exact(&mut code)?;
     match i32::from_ne_bytes(code) {
-        0 => Ok(pidfd_open(pid, PidfdFlags::empty())?),
+        0 => Ok(()),
         code => Err(io::Error::other(format!(
             "/proc could not be mounted ({})",
             io::Error::from_raw_os_error(code)
@@ -203,7 +205,10 @@ impl Privileged {
                 let work = || {
                     unshare(UnshareFlags::FS | UnshareFlags::NEWNS)?;
                     self.covers.replace_in_copy(covers)?;
-                    move_into_thread_name_spaces(self.init.as_fd(), ThreadNameSpaceType::PROCESS_ID)?;
+                    move_into_link_name_space(
+                        self.pid_namespace.as_fd(),
+                        Some(LinkNameSpaceType::ProcessID),
+                    )?;
                     restrict_thread(self.refuses_sockets)?;
                     launch(command, streams)
                 };

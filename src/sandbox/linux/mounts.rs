@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode};
@@ -171,8 +171,8 @@ impl<'a> Stage<'a> {
 
     /// Makes the stage the root, once `/proc` has been mounted in it.
     pub fn enter(self) -> io::Result<()> {
-        if getuid().is_root() {
-            // Even without capabilities, the owner of these files could change the kernel's settings.
+        if self.at("/proc/sys").metadata()?.uid() == getuid().as_raw() {
+            // Even without capabilities, root, who owns these files, could change the kernel's settings.
             for entry in fs::read_dir(self.at("/proc"))?.flatten() {
                 if !entry.file_type()?.is_symlink() && entry.file_name() != "1" {
                     bind(&entry.path(), &entry.path(), true)?;

@@ -88,9 +88,7 @@ impl Command {
         let mut invocation = executor.backend.invocation(&self.shell, request).await?;
         let (enclosure, confinement) = match &self.sandbox {
             Some(leave) => {
-                let loads_secrets = settings.granted.loads_secrets == Some(true);
-                let pass =
-                    services.sandbox.enter(&self.shell, self.folder.as_ref(), loads_secrets, leave).await?;
+                let pass = services.sandbox.enter(&self.shell, self.folder.as_ref(), leave).await?;
                 let confinement = Confinement {
                     sandbox: services.sandbox.clone(),
                     is_loosened: *leave != Leave::default(),
