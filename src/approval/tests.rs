@@ -90,6 +90,26 @@ fn everyday_commands() {
 }
 
 #[test]
+fn few_everyday_commands_ask_in_the_sandbox() {
+    let project = Project { has_sandbox: true, ..Project::new() };
+    let lines =
+        include_str!("../../tests/fixtures/sandboxed.txt").lines().filter(|line| !line.starts_with('#'));
+    let rows: Vec<_> = lines.map(|line| line.split_once(' ').unwrap()).collect();
+    let wrong = rows
+        .iter()
+        .filter(|(verdict, command)| project.allows(&command.replace('⏎', "\n")) != (*verdict == "runs"));
+    assert_eq!(wrong.collect::<Vec<_>>(), Vec::<&(&str, &str)>::new());
+    assert!(rows.iter().filter(|(verdict, _)| *verdict == "asks").count() * 100 <= rows.len() * 8);
+    for (family, pipe) in [(Family::Fish, "ls | string match a"), (Family::PowerShell, "gci | % { $_.Name }")]
+    {
+        assert!(project.verdict(family, pipe).is_allowed());
+        assert!(project.verdict(family, &format!("{pipe}; git commit -m x")).sandbox.unwrap().writes_git);
+    }
+    let grant = project.verdict(Family::Fish, "git add . && git commit -m 'a b'").grant;
+    assert_eq!(grant, Some(Grant::Rules(vec!["git add".into(), "git commit".into()])));
+}
+
+#[test]
 fn a_recursive_search_is_judged_by_the_files_that_it_reaches() {
     let project = Project::new();
     assert!(

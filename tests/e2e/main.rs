@@ -27,6 +27,8 @@ mod protocols;
 mod providers;
 #[cfg(target_os = "linux")]
 mod remote;
+#[cfg(unix)]
+mod sandbox;
 mod settings;
 #[cfg(unix)]
 mod shells;

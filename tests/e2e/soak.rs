@@ -24,9 +24,19 @@ fn mixed(random: &mut fastrand::Rng) -> Vec<Step> {
 
 #[test]
 fn a_soak_leaves_no_process_zombie_descriptor_or_file_and_memory_is_flat() {
+    soak("all", 1);
+}
+
+#[test]
+fn so_does_a_soak_in_the_sandbox() {
+    soak("auto", 2);
+}
+
+/// `helpers` is how many children peri keeps: the watchdog, and the sandbox's holder.
+fn soak(mode: &str, helpers: usize) {
     let commands = std::env::var("PERI_SOAK").map_or(400, |count| count.parse().unwrap());
     let (model, mut random) = (Model::start([]), fastrand::Rng::with_seed(3));
-    let scene = Scene::trusting(&model);
+    let scene = Scene::new().with_model(&model).flags(&["--approve", mode]);
     let mut script = scene.script();
     let own = format!("/proc/{}", script.pid());
     let mut samples = Vec::new();
@@ -44,11 +54,19 @@ fn a_soak_leaves_no_process_zombie_descriptor_or_file_and_memory_is_flat() {
         let children = std::fs::read_to_string(format!("{own}/task/{}/children", script.pid())).unwrap();
         assert_eq!(
             (children.split_whitespace().count(), processes_in(&scene).len()),
-            (1, 1),
-            "only the watchdog and peri"
+            (helpers, 1),
+            "only peri and its helpers"
         );
-        assert!(scene.files("tmp").len() <= 64);
-        samples.push((memory, std::fs::read_dir(format!("{own}/fd")).unwrap().count()));
+        assert!(scene.files("tmp").len() <= 64 + helpers);
+        // The sandbox has a socket for each port that another test has open.
+        let files = std::fs::read_dir(format!("{own}/fd"))
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.path().read_link().ok());
+        samples.push((
+            memory,
+            files.filter(|file| mode == "all" || !file.to_string_lossy().starts_with("socket:")).count(),
+        ));
     }
     let ((early_memory, early_files), (late_memory, late_files)) =
         (samples[samples.len() / 2], samples[samples.len() - 1]);

@@ -22,6 +22,7 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Scene {
     _root: tempfile::TempDir,
+    ports: Vec<std::sync::Arc<model::OpenPort>>,
     pub root: PathBuf,
     pub work: PathBuf,
     pub variables: Vec<(String, String)>,
@@ -42,8 +43,14 @@ impl Scene {
             std::fs::create_dir(root.join(name)).unwrap();
             root.join(name).display().to_string()
         });
-        let mut scene =
-            Self { _root: temporary, root, work: work.into(), variables: Vec::new(), flags: Vec::new() };
+        let mut scene = Self {
+            _root: temporary,
+            ports: Vec::new(),
+            root,
+            work: work.into(),
+            variables: Vec::new(),
+            flags: Vec::new(),
+        };
         for name in ["PATH", "SystemRoot", "ComSpec", "PATHEXT", "ProgramFiles", "OS", "PERI_TEST_WSL"] {
             scene.variables.extend(std::env::var(name).ok().map(|value| (name.to_owned(), value)));
         }
@@ -79,7 +86,8 @@ impl Scene {
         self
     }
 
-    pub fn with_model(self, model: &Model) -> Self {
+    pub fn with_model(mut self, model: &Model) -> Self {
+        self.ports.push(model.port.clone());
         self.flags(&["--model", "compat/mock", "--base-url", &model.url])
     }
 

@@ -112,18 +112,30 @@ struct Shared {
 pub struct Model {
     pub url: String,
     shared: Arc<Shared>,
+    pub(super) port: Arc<OpenPort>,
+}
+
+/// Closes a model's port when nothing can use it any more, since every sandbox mirrors the ports that are open.
+pub struct OpenPort(std::net::SocketAddr);
+
+impl Drop for OpenPort {
+    fn drop(&mut self) {
+        // This wakes the thread that is accepting.
+        let _ = TcpStream::connect(self.0);
+    }
 }
 
 impl Model {
     /// After the last step it says "Done."
     pub fn start(steps: impl IntoIterator<Item = Step>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model =
-            Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), shared: Arc::default() };
+        let port = Arc::new(OpenPort(listener.local_addr().unwrap()));
+        let is_wanted = Arc::downgrade(&port);
+        let model = Self { url: format!("http://{}/v1", port.0), shared: Arc::default(), port };
         model.add(steps);
         let shared = model.shared.clone();
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
+            for stream in listener.incoming().flatten().take_while(|_| is_wanted.strong_count() > 0) {
                 let shared = shared.clone();
                 std::thread::spawn(move || while serve(&stream, &shared).is_some() {});
             }
