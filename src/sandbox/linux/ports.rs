@@ -116,7 +116,7 @@ impl Loopback {
 async fn forward(mut client: TcpStream, port: u16, to: Side, network: Arc<Network>) -> io::Result<()> {
     let mut early = Vec::new();
     if matches!(to, Side::Inside(_))
-        || network.admit(&Destination::local(port), &mut client, &mut early).await
+        || network.admit(&Destination::new("localhost", port), &mut client, &mut early).await
     {
         relay(client, to.connect(port).await?, &early).await?;
     }

@@ -23,10 +23,6 @@ impl Destination {
         Self { host: canonical(host), port }
     }
 
-    pub fn local(port: u16) -> Self {
-        Self::new("localhost", port)
-    }
-
     pub fn is_local(&self) -> bool {
         self.host == "localhost"
     }

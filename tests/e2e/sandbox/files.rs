@@ -1,7 +1,7 @@
 //! What commands can read and write, and which variables they get.
 
 use super::*;
-use crate::files::{edit, read, write};
+use crate::files::{read, write};
 
 #[test]
 fn keys_histories_and_other_folders_are_refused_loudly_and_configuration_is_not() {
@@ -158,7 +158,7 @@ fn caches_are_warm_and_temporary_files_last_without_touching_the_users() {
                 "echo more >>~/.cache/tool/data; mkdir ~/.cache/locked; touch ~/.cache/locked/f; chmod a-w ~/.cache/locked; echo kept >/tmp/note",
             ),
             run("cat ~/.cache/tool/data"),
-            edit("/tmp/note", "kept", "edited"),
+            crate::files::edit("/tmp/note", "kept", "edited"),
             write("/tmp/made/script", "written\n"),
             run("cat /tmp/note script").with(json!({"dir_path": "/tmp/made"})),
             read("~/.cache/tool/data"),

@@ -1,7 +1,5 @@
 //! Real projects, shells and installations, with the questions that they take.
 
-use std::sync::{Arc, Mutex};
-
 use super::*;
 
 fn assert_all_succeeded(model: &Model, progress: &str) {
@@ -70,6 +68,7 @@ fn every_shell_runs_a_pipe_without_a_question() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs npm"]
 fn an_install_from_a_registry_asks_once() {
+    use std::sync::{Arc, Mutex};
     let model = Model::start([]);
     let scene = project(&model).env("npm_config_update_notifier", "false");
     scene.write("../package/package.json", r#"{"name": "tiny", "version": "1.0.0"}"#);
