@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -23,10 +23,8 @@ pub fn replace(replacement: &Replacement, workspace: &str) -> Result<(), Replace
     }
     let named = Path::new(&replacement.path);
     let real = if replacement.links == Links::Follow { resolve_links(named) } else { named.to_owned() };
-    let (folder, name) =
-        real.parent().zip(real.file_name()).ok_or(io::Error::from(ErrorKind::IsADirectory))?;
-    let pinned = Pinned::folder(folder, replacement.links)?;
-    let (folder, path) = (&pinned.path, pinned.path.join(name));
+    let (pinned, path) = pin(&real, replacement.links)?;
+    let folder = &pinned.path;
     let _writing = WRITING.lock();
     let _lock = lock(folder)?;
     let present = match files::read(&path, LARGEST_FILE) {
@@ -38,6 +36,23 @@ pub fn replace(replacement: &Replacement, workspace: &str) -> Result<(), Replace
         return Err(ReplaceError::Changed);
     }
     Ok(write(&path, folder, &replacement.bytes)?)
+}
+
+pub fn relocate(from: &Path, to: Option<&Path>, links: Links) -> io::Result<()> {
+    let (_folder, from) = pin(from, links)?;
+    match to.map(|to| pin(to, links)).transpose()? {
+        None => std::fs::remove_file(from),
+        Some((_folder, to)) if to.symlink_metadata().is_ok() => Err(ErrorKind::AlreadyExists.into()),
+        Some((_folder, to)) => std::fs::rename(from, to),
+    }
+}
+
+/// Pins the folder of `path`, creating it if need be, and returns the way to the file through that.
+fn pin(path: &Path, links: Links) -> io::Result<(Pinned, PathBuf)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
+    let folder = Pinned::folder(folder, links)?;
+    let file = folder.path.join(name);
+    Ok((folder, file))
 }
 
 /// Keeps other peri processes from writing in `folder`. Returns `None` where the system offers no such lock.

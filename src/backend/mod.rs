@@ -166,6 +166,12 @@ impl Backend {
     }
 }
 
+/// Renames a file on this machine, or with no `to` deletes it. Nothing is replaced.
+pub async fn move_here(from: &str, to: Option<&str>, links: Links) -> io::Result<()> {
+    let (from, to) = (std::path::PathBuf::from(from), to.map(std::path::PathBuf::from));
+    tokio::task::spawn_blocking(move || disk::relocate(&from, to.as_deref(), links)).await?
+}
+
 /// Reads from this machine, without holding up the runtime.
 pub async fn read_here(path: &str, links: Links, limit: u64) -> io::Result<Vec<u8>> {
     let path = path.to_owned();

@@ -7,6 +7,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
 use crate::backend::Version;
 
+#[derive(Clone)]
 pub struct Document {
     /// What the byte order mark says, if there is one.
     marked: Option<&'static Encoding>,
@@ -28,6 +29,11 @@ impl Document {
                 .into_bytes();
         }
         Ok(Self { marked: mark.map(|(encoding, _)| encoding), body: bytes, version })
+    }
+
+    /// The same file with other contents, which have not been written.
+    pub fn with_body(&self, body: Vec<u8>) -> Self {
+        Self { body, ..*self }
     }
 
     pub fn is_binary(&self) -> bool {

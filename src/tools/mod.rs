@@ -3,10 +3,12 @@
 //! Every call takes the same path: parse the arguments, prepare, decide, checkpoint, run, mask and bound, report. A tool only
 //! prepares and runs. It is handed the means to act by the executor, once its effect has been approved.
 
+mod arguments;
 mod builtin;
 mod document;
 mod error;
 mod executor;
+mod mismatch;
 mod result;
 mod tool;
 

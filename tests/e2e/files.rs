@@ -70,16 +70,16 @@ fn a_match_must_be_exact_and_unique() {
 
 #[test]
 fn a_change_made_since_the_model_read_the_file_is_never_overwritten() {
-    for step in [write("f", "the model's"), edit("f", "old", "the model's")] {
+    for step in [write("f", "the model's"), edit("f", "o", "the model's").with(json!({"all": true}))] {
         let model = Model::start([read("f")]);
         let scene = Scene::trusting(&model);
         let path = scene.write("f", "old");
         model.add([Step::then(move |_| {
-            std::fs::write(path, "old, and the user's").unwrap();
+            std::fs::write(path, "old, and the user's own").unwrap();
             step
         })]);
         scene.exec();
-        assert_eq!(scene.read("f"), "old, and the user's");
+        assert_eq!(scene.read("f"), "old, and the user's own");
         has!(model.results()[1], "has changed since you read it");
     }
 }
@@ -104,7 +104,7 @@ fn reading_is_paged_and_bounded() {
     let results = model.results();
     assert!(
         results[0].starts_with("1\n2\n")
-            && results[0].ends_with("2000\n[lines 1-2000 of 5000; continue with offset 2001]")
+            && results[0].ends_with("keep]\n[lines 1-2000 of 5000; continue with offset 2001]")
     );
     assert_eq!(results[1], "4999\n5000\n");
     assert!(results[3].len() < 9000);
@@ -208,4 +208,105 @@ fn replacing_everywhere_on_one_long_line_works_and_has_a_bounded_result() {
     let (after, result) = change(line.as_bytes(), everywhere(&"x".repeat(10_000)));
     has!(result, "larger than the limit of 64 MiB");
     assert_eq!(after, line.as_bytes());
+}
+
+#[test]
+fn several_edits_are_made_in_order_or_not_at_all() {
+    let edits = |list: serde_json::Value| call("edit_file", json!({"path": "f", "edits": list}));
+    let good = json!([{"old": "a", "new": "b", "all": true}, {"old": "b\nb", "new": "c"}]);
+    assert_eq!(
+        change(b"a\r\na\r\n", [edits(good)]),
+        (b"c\r\n".to_vec(), "Changed f (+1 -2 lines). Its CRLF line endings were kept.".into())
+    );
+    let (bytes, result) =
+        change(b"a\n\tb\n", [edits(json!([{"old": "a", "new": "x"}, {"old": "  b", "new": "y"}]))]);
+    assert_eq!(bytes, b"a\n\tb\n");
+    has!(result, "none of the 2 edits was made. In edit 2", "a tab where your text has a space");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_unique_match_is_applied_to_a_changed_file_which_still_cannot_be_replaced() {
+    let steps = || [read("f"), run("echo 'a more' >>f"), edit("f", "b", "c")];
+    assert_eq!(change(b"a\nb\n", steps()).0, b"a\nc\na more\n");
+    has!(change(b"a\nb\n", steps().into_iter().chain([write("f", "new")])).1, "Read it with read_file");
+    let all = edit("f", "a", "z").with(json!({"all": true}));
+    has!(change(b"a\nb\n", [read("f"), run("echo a >>f"), all]).1, "has changed since");
+}
+
+#[test]
+fn a_missing_file_offers_near_names() {
+    let model = Model::start([read("config.yml"), edit("src/parser.rs", "a", "b"), read("zebra")]);
+    let scene = Scene::trusting(&model);
+    scene.write("config.yaml", "");
+    scene.write("lib/parser.rs", "");
+    scene.exec();
+    let results = model.results();
+    has!(results[0], "These do: config.yaml");
+    has!(results[1].replace('\\', "/"), "These do: lib/parser.rs");
+    has!(results[2]; ! "These do");
+}
+
+#[test]
+fn other_agents_names_and_loose_types_are_understood_unless_ambiguous() {
+    let model = Model::start([
+        call(
+            "edit_file",
+            json!({"file_path": "sub/f", "old_string": "a", "new_string": "b", "replace_all": "True"}),
+        ),
+        call("edit_file", json!({"path": "sub/f", "edits": r#"[{"old_string": "c", "new_string": "d"}]"#})),
+        call("read_file", json!({"file_path": "sub/f", "offset": "2", "limit": 2.0})),
+        call(
+            "run_shell_command",
+            json!({"cmd": "echo 2", "workdir": "sub", "timeout_ms": 50000, "run_in_background": "false"}),
+        ),
+        run("echo").with(json!({"timeout": 5000})),
+        run("echo").with(json!({"cwd": "a", "workdir": "b"})),
+    ]);
+    let scene = Scene::trusting(&model);
+    scene.write("sub/f", "a\na\nc\n");
+    scene.exec();
+    let results = model.results();
+    assert_eq!(results[2], "b\nd\n");
+    has!(results[3], "Exit Code: 0", "sub");
+    has!(results[4], "`timeout` has no unit. Use `timeout_seconds`");
+    has!(results[5], "`dir_path` is given twice");
+    has!(model.last().body["tools"].to_string(); ! "file_path", "apply_patch");
+}
+
+#[test]
+fn crlf_is_mentioned_and_blobs_are_left_out() {
+    has!(change(b"#!/bin/sh\r\n", [read("f")]).1, "the lines end in CRLF");
+    has!(change(b"a\r\n", [read("f"), write("f", "b\n")]).1, "CRLF line endings were kept");
+    let notebook = format!(
+        "{{\n \"image/png\": \"{}\",\n \"source\": \"plot()\"\n}}\n",
+        "iVBORw0KGgo+/\\n".repeat(5000)
+    );
+    let page = change(notebook.as_bytes(), [read("f")]).1;
+    assert_eq!(page, "{\n \"image/png\": \"[… 73 KiB of base64 left out …]\",\n \"source\": \"plot()\"\n}\n");
+    has!(change(notebook.as_bytes(), [read("f"), write("f", &page)]).1, "you have not seen all");
+}
+
+#[test]
+fn an_apply_patch_command_is_applied_as_edits() {
+    let patch = |body: &str| {
+        run(&format!("cd sub && apply_patch <<'EOF'\n*** Begin Patch\n{body}*** End Patch\nEOF\n"))
+    };
+    let changes = "*** Add File: new/a\n+$HOME\n*** Update File: old\n*** Move to: moved\n@@\n one\n-two\n+2\n*** Delete File: gone\n";
+    let model = Model::start([patch(&format!("{changes}*** Update File: other\n-absent\n")), patch(changes)]);
+    let scene = Scene::trusting(&model);
+    for name in ["old", "gone", "other"] {
+        scene.write(&format!("sub/{name}"), "one\r\ntwo\r\n");
+    }
+    has!(scene.exec().stderr, "-two", "+2");
+    has!(model.results()[0], "nothing changed: in other");
+    has!(model.results()[1], "Created", "Moved", "Deleted");
+    assert_eq!([scene.read("sub/new/a"), scene.read("sub/moved")], ["$HOME\n", "one\r\n2\r\n"]);
+    assert!(!scene.exists("sub/old") && !scene.exists("sub/gone"));
+
+    let model = Model::start([patch("*** Add File: a\n+x\n*** Add File: ../../outside\n+x\n")]);
+    let scene = Scene::new().with_model(&model).flags(&["--approve", "edits"]);
+    scene.exec();
+    has!(model.results()[0], "needs approval", "outside the workspace");
+    assert!(scene.files("work").is_empty());
 }

@@ -1,5 +1,6 @@
 //! `edit_file`.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::memmem;
@@ -8,23 +9,37 @@ use serde::Deserialize;
 
 use crate::backend::LARGEST_FILE;
 use crate::files::too_large;
-use crate::output::first_line;
 use crate::shell::Shell;
-use crate::tools::document::with_line_endings;
+use crate::tools::document::{Document, with_line_endings};
 use crate::tools::error::ToolError;
 use crate::tools::executor::effects::{OpenFile, Write};
 use crate::tools::executor::{Approved, Preview};
+use crate::tools::mismatch;
 use crate::tools::result::Done;
 use crate::tools::tool::Tool;
 
-#[derive(Clone, Deserialize, JsonSchema)]
+const MOST_EDITS: usize = 200;
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EditFile {
     path: String,
     /// The exact text, which must occur once
+    old: Option<String>,
+    new: Option<String>,
+    /// Replace every occurrence
+    #[serde(default)]
+    all: bool,
+    /// Several replacements instead, made in order, all or none
+    #[serde(default)]
+    edits: Vec<Edit>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Edit {
     old: String,
     new: String,
-    /// Replace every occurrence
     #[serde(default)]
     all: bool,
 }
@@ -38,12 +53,9 @@ impl Tool for EditFile {
     }
 
     async fn prepare(&self, preview: &mut Preview<'_>) -> Result<Write, ToolError> {
-        if self.old.is_empty() || self.old == self.new {
-            return Err(ToolError::Arguments("old must not be empty, nor the same as new".into()));
-        }
+        let edits = self.edits().map_err(|problem| ToolError::Arguments(problem.into()))?;
         let file = preview.open_to_edit(&self.path).await?;
-        let edit = self.clone();
-        let (body, file) = preview.compute(move || (edit.splice(&file), file)).await?;
+        let (body, file) = preview.compute(move || (apply(&edits, &file), file)).await?;
         preview.edit(file, body.map_err(ToolError::Failed)?).await
     }
 
@@ -53,14 +65,52 @@ impl Tool for EditFile {
 }
 
 impl EditFile {
-    /// Returns the file's body with the edit made, in time that is linear in the sizes of the two.
-    fn splice(&self, file: &OpenFile) -> Result<Vec<u8>, String> {
-        let document = &file.document;
+    fn edits(&self) -> Result<Vec<Edit>, &'static str> {
+        // Some models fill in every argument, leaving those that they do not mean empty.
+        let is_unused = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
+        let edits = match (&self.old, &self.new) {
+            _ if !self.edits.is_empty() && is_unused(&self.old) && is_unused(&self.new) => self.edits.clone(),
+            (Some(old), Some(new)) if self.edits.is_empty() => {
+                vec![Edit { old: old.clone(), new: new.clone(), all: self.all }]
+            }
+            _ => return Err("give either old and new, or edits"),
+        };
+        if edits.len() > MOST_EDITS {
+            Err("there are more than 200 edits")
+        } else if edits.iter().any(|edit| edit.old.is_empty())
+            || edits.iter().all(|edit| edit.old == edit.new)
+        {
+            Err("old must not be empty, nor the same as new")
+        } else {
+            Ok(edits)
+        }
+    }
+}
+
+/// Returns the file's body with every edit made.
+fn apply(edits: &[Edit], file: &OpenFile) -> Result<Vec<u8>, String> {
+    let mut document = Cow::Borrowed(&file.document);
+    for (index, edit) in edits.iter().enumerate() {
+        let body = edit.splice(&document, file).map_err(|problem| match edits.len() {
+            1 => problem,
+            count => format!("none of the {count} edits was made. In edit {}, {problem}", index + 1),
+        })?;
+        document = Cow::Owned(file.document.with_body(body));
+    }
+    Ok(document.into_owned().body)
+}
+
+impl Edit {
+    /// Returns the body of `document`, a version of `file`, with the edit made, in time that is linear in their sizes.
+    fn splice(&self, document: &Document, file: &OpenFile) -> Result<Vec<u8>, String> {
         let old = self.old.replace("\r\n", "\n");
         let matches = find(&document.body, old.as_bytes(), !self.all);
         if matches.is_empty() {
-            let nearest = nearest(&file.masked_text(), &old).unwrap_or_default();
-            return Err(format!("the text to replace was not found, so nothing changed.{nearest}"));
+            let changed = if file.has_changed { " The file has changed since you read it." } else { "" };
+            let why = mismatch::explain(&file.mask(&document.text()), &old);
+            return Err(format!("the text to replace was not found, so nothing changed.{changed}{why}"));
+        } else if matches.len() > 1 && self.all && file.has_changed {
+            return Err("the file has changed since you read it, so `all` might replace text that you have not seen. Read it again.".into());
         } else if matches.len() > 1 && !self.all {
             let line =
                 |found: &Range<usize>| memchr::memchr_iter(b'\n', &document.body[..found.start]).count() + 1;
@@ -115,35 +165,4 @@ fn find(body: &[u8], needle: &[u8], one_wanted: bool) -> Vec<Range<usize>> {
         .take(if one_wanted { 10 } else { usize::MAX })
         .map(|start| original(start)..original(start + needle.len()))
         .collect()
-}
-
-/// The lines that are most like `old`, found by the likeness of its longest line.
-fn nearest(text: &str, old: &str) -> Option<String> {
-    let (index, wanted) = old.lines().map(str::trim).enumerate().max_by_key(|(_, line)| line.len())?;
-    let pairs = |line: &str| {
-        line.as_bytes().windows(2).fold([0u128; 4], |mut set, pair| {
-            let bit = usize::from(pair[0]) * 31 + usize::from(pair[1]);
-            set[bit / 128 % 4] |= 1 << (bit % 128);
-            set
-        })
-    };
-    let wanted = pairs(wanted);
-    let likeness = |line: &str| {
-        let count = |combine: fn(u128, u128) -> u128, line: [u128; 4]| {
-            wanted.iter().zip(line).map(|(a, b)| combine(*a, b).count_ones()).sum::<u32>()
-        };
-        let line = pairs(line.trim());
-        count(|a, b| a & b, line) * 100 / count(|a, b| a | b, line).max(1)
-    };
-    let (_, std::cmp::Reverse(best)) = text
-        .lines()
-        .enumerate()
-        .map(|(number, line)| (likeness(line), std::cmp::Reverse(number)))
-        .max()
-        .filter(|(score, _)| *score > 25)?;
-    let start = best.saturating_sub(index);
-    let lines = text.lines().skip(start).take(old.lines().count().min(40));
-    let lines: Vec<_> =
-        lines.map(|line| if line.len() > 2000 { first_line(line, 2000) } else { line.to_owned() }).collect();
-    Some(format!(" The nearest text, from line {}, is:\n{}", start + 1, lines.join("\n")))
 }

@@ -2,10 +2,13 @@
 
 mod delegate;
 mod edit;
+mod patch;
 mod read;
 mod shell;
 mod tasks;
 mod write;
+
+pub use patch::Patch;
 
 use super::executor::Registration;
 

@@ -1,11 +1,14 @@
 //! `read_file`.
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::output::cut_line;
+use crate::output::{byte_size, cut_line};
 use crate::shell::Shell;
 use crate::tools::error::ToolError;
 use crate::tools::executor::effects::{Page, Read};
@@ -17,6 +20,7 @@ const DEFAULT_LINES: usize = 2000;
 const LARGEST_PAGE: usize = 48 * 1024;
 const FOOTER_BYTES: usize = 200;
 const LONGEST_LINE: usize = 8000;
+const SHORTEST_BLOB: usize = 600;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -61,12 +65,13 @@ impl ReadFile {
         let mut whole_from = first;
         let mut end = first;
         for line in text.lines().skip(first).take(self.limit.map_or(DEFAULT_LINES, usize::from)) {
-            let shown = cut_line(line, LONGEST_LINE);
+            let readable = without_blobs(line);
+            let shown = cut_line(&readable, LONGEST_LINE);
             if page.len() + shown.len() > room && !page.is_empty() {
                 break;
             }
             page.extend([&shown, "\n"]);
-            if line.len() > LONGEST_LINE {
+            if line.len() > LONGEST_LINE || readable != line {
                 whole_lines.push(whole_from..end);
                 whole_from = end + 1;
             }
@@ -78,10 +83,34 @@ impl ReadFile {
         } else {
             format!("lines {}-{end} of {total}", first + 1)
         };
+        if text.contains("\r\n") {
+            let is_mixed = text.matches("\r\n").count() < text.matches('\n').count();
+            page += &format!("[{} lines end in CRLF, which the file tools keep]\n", if is_mixed { "some" } else { "the" });
+        }
         if end < total {
             page += &format!("[{summary}; continue with offset {}]", end + 1);
         }
         let done = Done::new(summary, if total == 0 { "(empty file)".into() } else { page });
         Ok(Page { done, whole_lines, total_lines: total })
     }
+}
+
+/// Leaves out long runs of base64, such as the pictures in a notebook.
+fn without_blobs(line: &str) -> Cow<'_, str> {
+    static RUN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:[A-Za-z0-9+/=]|\\n)+").expect("the pattern is valid"));
+    if line.len() < SHORTEST_BLOB {
+        return line.into();
+    }
+    RUN.replace_all(line, |run: &Captures| {
+        let run = &run[0];
+        let is_mixed = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit]
+            .iter()
+            .all(|kind| run.bytes().any(|byte| kind(&byte)));
+        if run.len() >= SHORTEST_BLOB && is_mixed {
+            format!("[… {} of base64 left out …]", byte_size(run.len() as u64))
+        } else {
+            run.to_owned()
+        }
+    })
 }

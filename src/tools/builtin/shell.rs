@@ -5,23 +5,24 @@ use serde::Deserialize;
 
 use crate::protocol::Size;
 use crate::shell::{Mode, Shell};
+use crate::tools::arguments;
 use crate::tools::error::ToolError;
 use crate::tools::executor::effects::Command;
 use crate::tools::executor::{Approved, Preview};
 use crate::tools::result::Done;
-use crate::tools::tool::{self, Tool};
+use crate::tools::tool::Tool;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunShellCommand {
-    command: String,
+    pub(super) command: String,
     /// What it is for, in a few words
     // The command itself is what the user is shown.
     #[serde(default, rename = "description")]
     _description: String,
     /// The folder to run in
     #[serde(default)]
-    dir_path: String,
+    pub(super) dir_path: String,
     /// Stop it after this long. Without this, a slow command becomes a job. Jobs have no timeout.
     timeout_seconds: Option<f64>,
     /// Start it as a job and return the job's ID at once
@@ -55,7 +56,7 @@ impl Tool for RunShellCommand {
         let mut command = preview.command(&self.command, &self.dir_path)?;
         command.background = self.is_background;
         command.leaves_sandbox = self.outside_sandbox;
-        command.timeout = tool::timeout(self.timeout_seconds.filter(|_| !self.is_background))?;
+        command.timeout = arguments::timeout(self.timeout_seconds.filter(|_| !self.is_background))?;
         if self.tty {
             command.mode = Mode::Terminal { size: Size::default(), attended: false };
         }

@@ -10,11 +10,12 @@ use tokio::time::timeout;
 use crate::jobs::{self, Job};
 use crate::protocol::{Action, elapsed};
 use crate::shell::Shell;
+use crate::tools::arguments;
 use crate::tools::error::ToolError;
 use crate::tools::executor::effects::UseJobs;
 use crate::tools::executor::{Approved, Preview};
 use crate::tools::result::Done;
-use crate::tools::tool::{self, Tool};
+use crate::tools::tool::Tool;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// After input, the screen is returned once it has been still for this long.
@@ -68,7 +69,7 @@ impl Tool for CheckAsyncTasks {
             return Ok(UseJobs::list(heading));
         }
         let job = preview.job(&self.task_id)?;
-        tool::timeout(self.timeout_seconds)?;
+        arguments::timeout(self.timeout_seconds)?;
         match self.action {
             Verb::Cancel => Ok(UseJobs::stop(heading, job)),
             Verb::Write if self.input.is_empty() => Err(ToolError::Arguments("write needs input".into())),
@@ -83,7 +84,7 @@ impl Tool for CheckAsyncTasks {
             [job] if self.action != Verb::List => job,
             jobs => return Ok(list(jobs)),
         };
-        let limit = tool::timeout(self.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
+        let limit = arguments::timeout(self.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
         let wait = match self.action {
             Verb::List | Verb::Peek | Verb::Cancel => Wait::default(),
             _ if !self.until.is_empty() => effect.wait(wait_for_text(job, &self.until, limit)).await?,

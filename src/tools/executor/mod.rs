@@ -2,6 +2,7 @@
 
 pub mod effects;
 mod gate;
+mod near_names;
 mod preview;
 mod protection;
 mod question;
@@ -21,10 +22,11 @@ pub use preview::Preview;
 use self::effects::{CallServer, Command};
 use self::read_log::ReadLog;
 use self::reporter::CallReporter;
-use super::builtin::TOOLS;
+use super::arguments;
+use super::builtin::{Patch, TOOLS};
 use super::error::ToolError;
 use super::result::{CallResult, Done};
-use super::tool::{self, Tool};
+use super::tool::Tool;
 use crate::backend::Backend;
 use crate::checkpoint::Checkpoints;
 use crate::jobs::{Job, Jobs, Origin};
@@ -109,7 +111,7 @@ impl Registration {
             name: T::NAME,
             is_for_children: T::IS_FOR_CHILDREN,
             description: T::description,
-            schema: tool::schema::<T>,
+            schema: arguments::schema::<T>,
             call: |arguments, context| Box::pin(call_tool::<T>(arguments, context)),
         }
     }
@@ -119,7 +121,7 @@ async fn call_tool<T: Tool>(
     arguments: &Map<String, Value>,
     context: &mut Context,
 ) -> Result<Done, ToolError> {
-    let tool = tool::parse::<T>(arguments)?;
+    let tool = arguments::parse::<T>(arguments)?;
     let effect = tool.prepare(&mut Preview::new(context)).await?;
     tool.run(context.approve(effect).await?).await
 }
@@ -215,7 +217,11 @@ impl Executor {
 
     async fn dispatch(&self, request: Request<'_>, context: &mut Context) -> Result<Done, ToolError> {
         let arguments = request.arguments.ok_or(ToolError::CutOff);
-        if let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.tool) {
+        if let Some(patch) = request.arguments.and_then(|arguments| Patch::recognise(request.tool, arguments))
+        {
+            let changes = patch?.prepare(&mut Preview::new(context)).await?;
+            context.apply(changes).await
+        } else if let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.tool) {
             (tool.call)(arguments?, context).await
         } else if self.services.mcp.has_tool(request.tool) {
             let effect = CallServer { tool: request.tool.to_owned(), arguments: arguments?.clone() };

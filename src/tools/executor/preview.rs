@@ -1,8 +1,9 @@
 //! What a tool may do while it prepares a call: look, but not act.
 
 use super::Context;
-use super::effects::{Command, JobTarget, OpenFile, Read, Target, Write};
+use super::effects::{Command, JobTarget, Move, OpenFile, Read, Target, Write};
 use crate::jobs::Origin;
+use crate::output::Diff;
 use crate::protocol::Action;
 use crate::tools::document::Document;
 use crate::tools::error::ToolError;
@@ -48,7 +49,7 @@ impl<'a> Preview<'a> {
         }
         self.show(read.target.edit_action());
         let document = read.target.load_existing(self.context).await?;
-        OpenFile::new(&self.context.executor, read.target, document)
+        Ok(OpenFile::new(&self.context.executor, read.target, document))
     }
 
     /// The effect of giving `file` the contents `body`.
@@ -71,6 +72,30 @@ impl<'a> Preview<'a> {
         }
         let body = body(old.as_ref())?;
         Write::new(self.context, target, old, body).await
+    }
+
+    /// The effect of renaming a file, or with no `to` of deleting it.
+    pub async fn relocate(&mut self, path: &str, to: Option<&str>) -> Result<Move, ToolError> {
+        let executor = self.context.executor.clone();
+        let is_link = std::path::Path::new(&executor.backend.resolve(path)).is_symlink();
+        if is_link || !executor.backend.shares_our_files() {
+            return Err(ToolError::Failed(format!(
+                "nothing changed: a patch cannot move or delete {path}, which is remote or a link. Use the shell for that."
+            )));
+        }
+        let file = self.open_to_edit(path).await?;
+        let to = to.map(|to| Target::new(&executor, to, true));
+        let diff = match &to {
+            Some(to) if to.load(self.context).await?.is_some() => {
+                return Err(ToolError::Failed(format!("nothing changed: {} exists already", to.name)));
+            }
+            Some(to) => format!("@@ moved to {}\n", to.name),
+            None => format!(
+                "@@ deleted\n{}",
+                Diff::between(&file.document.text(), "", &executor.services.secrets).text
+            ),
+        };
+        Ok(Move { from: file.target, to, diff })
     }
 
     /// Finds a background job by any unique start of its ID.

@@ -49,9 +49,12 @@ impl ReadLog {
         }
     }
 
-    /// Records the model's own write. It knows all of the new version if it knew all of the old, or there was none.
-    pub fn record_write(&mut self, path: &str, version: Version, was_empty: bool) {
-        let knows_all = was_empty || self.files.get(path).is_some_and(|seen| seen.unseen.is_empty());
+    /// Records the model's own write. It knows all of the new version if it knew all of `before`, or that had no text.
+    pub fn record_write(&mut self, path: &str, before: Option<Version>, version: Version) {
+        let knew_all = |before| {
+            self.files.get(path).is_some_and(|seen| seen.version == before && seen.unseen.is_empty())
+        };
+        let knows_all = before.is_none_or(knew_all);
         let seen = if knows_all { Seen { version, unseen: Vec::new() } } else { Seen::nothing_of(version) };
         self.files.insert(path.to_owned(), seen);
     }

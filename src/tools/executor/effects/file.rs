@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
@@ -18,12 +18,13 @@ use crate::protocol::{Action, ApprovalMode, SandboxState};
 use crate::secrets::Secrets;
 use crate::tools::document::Document;
 use crate::tools::error::ToolError;
+use crate::tools::executor::near_names::near_names;
 use crate::tools::executor::{Context, Executor};
 use crate::tools::result::Done;
 
 /// What peri writes in place of text that it has cut from a result.
 static CUT_MARKER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"\[… [0-9.]+ [A-Za-z]+ (left out|more on this line) …\]|\[lines [0-9]+-[0-9]+ of [0-9]+; continue with offset [0-9]+\]";
+    let pattern = r"\[… [0-9.]+ [A-Za-z]+ (left out|of base64 left out|more on this line) …\]|\[lines [0-9]+-[0-9]+ of [0-9]+; continue with offset [0-9]+\]|\[[a-z]+ lines end in CRLF, which the file tools keep\]";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -34,7 +35,7 @@ pub struct Target {
     pub name: String,
     /// The log of one of the agent's commands. It is on this machine, wherever commands run.
     is_log: bool,
-    links: Links,
+    pub(super) links: Links,
 }
 
 impl Target {
@@ -88,7 +89,17 @@ impl Target {
         &self,
         context: &Context,
     ) -> Result<Document, ToolError> {
-        self.load(context).await?.ok_or_else(|| ToolError::Failed(format!("{} does not exist", self.name)))
+        if let Some(document) = self.load(context).await? {
+            return Ok(document);
+        }
+        let backend = &context.executor.backend;
+        let (workspace, missing) = (PathBuf::from(backend.workspace()), PathBuf::from(&self.path));
+        let near = match backend.shares_our_files() {
+            true => context.interruptible(spawn_blocking(move || near_names(&workspace, &missing))).await??,
+            false => Vec::new(),
+        };
+        let offer = if near.is_empty() { String::new() } else { format!(". These do: {}", near.join(", ")) };
+        Err(ToolError::Failed(format!("{} does not exist{offer}", self.name)))
     }
 }
 
@@ -96,23 +107,20 @@ impl Target {
 pub struct OpenFile {
     pub(in crate::tools::executor) target: Target,
     pub document: Document,
+    /// The model has read an earlier version.
+    pub has_changed: bool,
     secrets: Arc<Secrets>,
 }
 
 impl OpenFile {
-    /// Fails if the model has read an earlier version.
-    pub(in crate::tools::executor) fn new(
-        executor: &Executor,
-        target: Target,
-        document: Document,
-    ) -> Result<Self, ToolError> {
-        executor.read_log.lock().check_current(&target, &document)?;
-        Ok(Self { target, document, secrets: executor.services.secrets.clone() })
+    pub(in crate::tools::executor) fn new(executor: &Executor, target: Target, document: Document) -> Self {
+        let has_changed = executor.read_log.lock().check_current(&target, &document).is_err();
+        Self { target, document, has_changed, secrets: executor.services.secrets.clone() }
     }
 
-    /// The text with its secrets masked, which can therefore be cut anywhere.
-    pub fn masked_text(&self) -> String {
-        self.secrets.mask_found(&self.document.text()).into_owned()
+    /// Masks the secrets in some of the file's text, which can then be cut anywhere.
+    pub fn mask(&self, text: &str) -> String {
+        self.secrets.mask_found(text).into_owned()
     }
 }
 
@@ -175,6 +183,7 @@ struct Change {
     version: Version,
     diff: Diff,
     was_empty: bool,
+    keeps_crlf: bool,
 }
 
 impl Write {
@@ -216,13 +225,14 @@ impl Change {
         check_no_stand_in_is_added(&before, &after, secrets)?;
         let diff = Diff::between(&before, &after, secrets);
         let was_empty = before.is_empty();
+        let keeps_crlf = before.contains("\r\n") && after.contains("\r\n");
         let bytes = match &old {
             Some(old) => old.encode(body),
             None => body,
         };
         let version = Version::of(&bytes);
         let replacement = Replacement { path, links, expected: old.map(|old| old.version), bytes };
-        Ok(Self { replacement, version, diff, was_empty })
+        Ok(Self { replacement, version, diff, was_empty, keeps_crlf })
     }
 }
 
@@ -235,7 +245,7 @@ fn check_no_stand_in_is_added(before: &str, after: &str, secrets: &Secrets) -> R
             "{mask} stands for a secret that you cannot see, and must not be written. Use edit_file on the text around it."
         )));
     }
-    let may_have_marker = after.contains("…]") || after.contains("; continue with offset ");
+    let may_have_marker = ["…]", "; continue with offset ", "tools keep]"].iter().any(|piece| after.contains(piece));
     if may_have_marker
         && let Some(marker) = CUT_MARKER.find_iter(after).map(|found| found.as_str()).find(is_added)
     {
@@ -265,15 +275,20 @@ impl Approved<'_, Write> {
     /// Writes the file, unless it has changed since the effect was prepared.
     pub async fn write(self) -> Result<Done, ToolError> {
         let Self { effect: Write { target, change }, context } = self;
-        let Some(Change { replacement, version, diff, was_empty }) = change else {
+        let Some(Change { replacement, version, diff, was_empty, keeps_crlf }) = change else {
             return Ok(Done::new(
                 "unchanged",
-                "Nothing changed: the file has that text already, and the file tools keep its line endings.",
+                "Nothing changed: the file has that text already, and the file tools keep its line endings. To change those, use the shell.",
             ));
         };
+        let before = replacement.expected;
         let verb = if replacement.expected.is_some() { "Changed" } else { "Created" };
         match context.executor.backend.replace(replacement).await {
-            Ok(()) => context.executor.read_log.lock().record_write(&target.path, version, was_empty),
+            Ok(()) => context.executor.read_log.lock().record_write(
+                &target.path,
+                before.filter(|_| !was_empty),
+                version,
+            ),
             Err(ReplaceError::Changed) => return Err(ToolError::Changed(target.name)),
             Err(error) => {
                 return Err(ToolError::File {
@@ -284,6 +299,7 @@ impl Approved<'_, Write> {
             }
         }
         let summary = format!("+{} -{}", diff.added, diff.removed);
-        Ok(Done::new(&summary, format!("{verb} {} ({summary} lines).", target.name)))
+        let endings = if keeps_crlf { " Its CRLF line endings were kept." } else { "" };
+        Ok(Done::new(&summary, format!("{verb} {} ({summary} lines).{endings}", target.name)))
     }
 }

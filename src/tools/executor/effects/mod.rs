@@ -4,12 +4,14 @@ mod child;
 mod command;
 mod file;
 mod job;
+mod patch;
 mod server;
 
 pub use child::{Delegate, StartChild};
 pub use command::Command;
 pub use file::{OpenFile, Page, Read, Target, Write};
 pub use job::{JobTarget, UseJobs};
+pub use patch::{FileChange, Move};
 pub use server::CallServer;
 
 use super::Context;
