@@ -46,7 +46,9 @@ impl Sandboxed<'_> {
         let prints: Vec<_> = parts()
             .filter_map(|part| Some(concern(part, Reason::ShowsSecret(self.printed_secret(part)?))))
             .collect();
-        let leave = Leave { writes_git: !git_writes.is_empty(), reads_secrets: !prints.is_empty() };
+        let checks_out = !git_writes.is_empty() && parts().filter_map(git_call).any(|call| call.checks_out());
+        let leave =
+            Leave { writes_git: !git_writes.is_empty(), checks_out, reads_secrets: !prints.is_empty() };
         let mut verdict = Verdict { sandbox: Some(leave.clone()), ..Verdict::default() };
         if leave == Leave::default() {
             return verdict;
@@ -56,6 +58,10 @@ impl Sandboxed<'_> {
         if !by_rules.is_allowed() {
             verdict.concerns = [git_writes, prints].concat();
             verdict.concerns.dedup();
+            let is_about_rest = |other: &Concern| verdict.concerns.iter().all(|own| own.part != other.part);
+            if by_rules.concerns.iter().all(is_about_rest) {
+                verdict.concerns.push(Reason::RuleIsForItAlone.into());
+            }
             verdict.grant = by_rules.grant.and_then(git_rules);
         }
         verdict
@@ -90,17 +96,27 @@ impl Sandboxed<'_> {
     }
 
     fn writes_git(&self, part: &Part) -> bool {
-        let Some(("git", words)) =
-            program_and_arguments(part).as_ref().map(|(program, words)| (program.as_str(), *words))
-        else {
-            return false;
-        };
-        let call = GitCall::new(words);
+        let Some(call) = git_call(part) else { return self.makes_repository(part) };
         let root = self.workspace.root;
         let repository = git::top_of(root).unwrap_or(root);
         let is_in_project = |folder: &PathBuf| resolve_links(folder).starts_with(repository);
         call.writes()
             && self.folders(part, &call.folders).is_none_or(|folders| folders.iter().any(is_in_project))
+    }
+
+    /// Whether `part` starts a project in the workspace itself, which comes with a `.git`.
+    fn makes_repository(&self, part: &Part) -> bool {
+        let Some((program, words)) = program_and_arguments(part) else { return false };
+        let words: Vec<_> = words.iter().filter_map(Word::literal).collect();
+        let is_init = ["cargo", "uv"].contains(&program.as_str())
+            && words.first() == Some(&"init")
+            && !words.iter().any(|word| word.ends_with("none"));
+        let names_folder = words.get(1).is_some_and(|word| !word.starts_with(['-', '.']));
+        let root = self.workspace.root;
+        is_init
+            && !names_folder
+            && git::top_of(root).is_none()
+            && self.folders(part, &[]).is_none_or(|folders| folders.iter().any(|folder| folder == root))
     }
 
     /// The name of a likely secret in the workspace that `part` would plainly print.
@@ -188,6 +204,10 @@ fn program_and_arguments(part: &Part) -> Option<(String, &[Word])> {
         |word: &&Word| word.literal().is_some_and(|text| text.contains('=') || RUNNERS.contains(&text));
     let (program, arguments) = words[words.iter().take_while(is_prefix).count()..].split_first()?;
     Some((program_name(program.literal()?), arguments))
+}
+
+fn git_call(part: &Part) -> Option<GitCall<'_>> {
+    program_and_arguments(part).filter(|(program, _)| program == "git").map(|(_, words)| GitCall::new(words))
 }
 
 /// Keeps a grant only if it is all about git. Staging and committing go together.

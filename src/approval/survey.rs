@@ -9,11 +9,12 @@ use super::readers::Site;
 use super::{Reason, Workspace, git};
 use crate::files::resolve_links;
 use crate::sandbox::Survey;
-use crate::secrets::files::is_secret;
+use crate::secrets::files::{is_in_secret_folder, is_secret};
 
 /// How far the search for secrets goes in the part of a repository that is outside the workspace.
-const DEEPEST: usize = 4;
-const MOST_ENTRIES: usize = 50_000;
+const MOST_ENTRIES: usize = 500_000;
+/// A repository of dotfiles may hold what these link to.
+const INTERACTIVE_START_UP: &[&str] = &[".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile"];
 
 impl Workspace<'_> {
     /// Completes `survey`, whose `secrets` may so far include files that git tracks. Also returns every likely secret.
@@ -25,12 +26,14 @@ impl Workspace<'_> {
         if top.join(".git").exists() && self.host.find_on_path("git").is_some() {
             survey.controlling.extend(git::controlling_files(&site).ok_or(Reason::UnclearConfiguration)?);
         }
-        survey.controlling.extend(self.start_up_files());
+        let home = self.home().unwrap_or_default();
+        let interactive = INTERACTIVE_START_UP.iter().map(|name| resolve_links(&home.join(name)));
+        survey.controlling.extend(self.start_up_files().chain(interactive));
 
         // The workspace's own top is looked at again, since the user may have just put a secret there.
         let root = self.root.to_owned();
         let mut walk = WalkBuilder::new(top);
-        walk.standard_filters(false).max_depth(Some(DEEPEST)).filter_entry(move |entry| {
+        walk.standard_filters(false).filter_entry(move |entry| {
             let is_skipped =
                 [".git", "node_modules", "target", ".venv"].iter().any(|name| entry.file_name() == *name);
             !is_skipped
@@ -39,7 +42,7 @@ impl Workspace<'_> {
         });
         let files = walk.build().flatten().take(MOST_ENTRIES).map(ignore::DirEntry::into_path);
         let mut secrets: Vec<_> = files
-            .filter(|path| is_secret(path))
+            .filter(|path| is_secret(path) || is_in_secret_folder(path.strip_prefix(top).unwrap_or(path)))
             .chain(survey.secrets)
             .map(|path| resolve_links(&path))
             .collect();

@@ -129,8 +129,12 @@ pub enum Reason {
     #[error("git's configuration could not be checked")]
     UnclearConfiguration,
 
-    #[error("it changes the repository, which /undo does not take back")]
+    #[error("it may change the repository, which /undo does not take back")]
     WritesGit,
+    #[error(
+        "a rule allows that in a call of its own, but here the rest of the line would get the same access"
+    )]
+    RuleIsForItAlone,
     #[error("outside the sandbox it can read, change and send anything that you can")]
     LeavesSandbox,
     #[error("{0} decides what runs, or could not be brought back")]

@@ -8,6 +8,7 @@ mod restore;
 mod scan;
 mod snapshot;
 mod store;
+mod survey;
 mod tracked;
 
 use std::io;
@@ -159,13 +160,13 @@ impl Checkpoints {
         state.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// What this turn's checkpoint has left out, and the likely secrets in it. Call this after `before_change`.
-    pub async fn survey(&self) -> Survey {
-        let surveyor = match (&self.state.lock().await.phase, &self.recorder) {
-            (Phase::Changing(Some(turn)), Ok(recorder)) => recorder.surveyor(turn),
-            _ => return Survey::default(),
+    /// What checkpoints leave out, and the likely secrets in them. Call this after `before_change`.
+    pub async fn survey(&self) -> Result<Survey, CheckpointError> {
+        let known = match &mut self.state.lock().await.phase {
+            Phase::Changing(Some(turn)) => turn.unsurveyed.take(),
+            _ => None,
         };
-        spawn_blocking(surveyor).await.unwrap_or_default()
+        self.run(|recorder| recorder.survey(known)).await
     }
 
     /// Records what the turn has changed, and tells the user.

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::restore::{self, Restored};
 use super::scan::{Progress, Scan, Scanned};
-use super::snapshot::{Change, Entry, Omission, Snapshot};
+use super::snapshot::{Change, Snapshot};
 use super::store::{Anchor, Lease, Store, Turn, TurnState};
+use super::survey::survey;
 use crate::sandbox::Survey;
-use crate::secrets::files::{is_in_secret_folder, is_secret};
 
 pub type TrackedFiles = Box<dyn Fn(&Path, &[PathBuf]) -> Option<Vec<PathBuf>> + Send + Sync>;
 
@@ -31,10 +31,16 @@ pub struct Recorder {
 /// A snapshot whose contents cannot be pruned.
 pub struct Checkpoint {
     snapshot: Arc<Snapshot>,
-    linked_outside: Vec<PathBuf>,
+    listed: Arc<Listed>,
     pub taken: Instant,
     pub took: Duration,
     _lease: Lease,
+}
+
+/// What a survey needs of a checkpoint.
+pub struct Listed {
+    snapshot: Arc<Snapshot>,
+    linked_outside: Vec<PathBuf>,
 }
 
 /// A turn that may be changing the workspace.
@@ -42,6 +48,8 @@ pub struct OpenTurn {
     turn: Turn,
     before: Checkpoint,
     running: File,
+    /// The workspace as it still is, until the turn's first survey.
+    pub unsurveyed: Option<Arc<Listed>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,8 +98,8 @@ impl Recorder {
         }
         let snapshot = latest.insert(Arc::new(snapshot)).clone();
         Ok(Checkpoint {
+            listed: Arc::new(Listed { snapshot: snapshot.clone(), linked_outside }),
             snapshot,
-            linked_outside,
             taken: Instant::now(),
             took: began.elapsed(),
             _lease: lease,
@@ -103,32 +111,21 @@ impl Recorder {
         // What this turn changes must not be counted as an earlier one's.
         self.close_abandoned(&anchor.conversation, || Ok(before.snapshot.clone()))?;
         let turn = Turn::starting_now(anchor);
-        Ok(OpenTurn { running: self.store.open_turn(&turn, &before.snapshot)?, turn, before })
+        Ok(OpenTurn {
+            unsurveyed: Some(before.listed.clone()),
+            running: self.store.open_turn(&turn, &before.snapshot)?,
+            turn,
+            before,
+        })
     }
 
-    /// Returns the work of finding what the sandbox must protect, by the checkpoint from before `turn`.
-    pub fn surveyor(&self, turn: &OpenTurn) -> impl FnOnce() -> Survey + use<> {
-        let (root, snapshot) = (self.root.clone(), turn.before.snapshot.clone());
-        let irreplaceable = turn.before.linked_outside.iter().map(|path| root.join(path)).collect();
-        move || {
-            let mut survey = Survey { irreplaceable, ..Survey::default() };
-            for (path, entry) in &snapshot.0 {
-                let full = root.join(path);
-                if entry.blob().is_some() && (is_secret(&full) || is_in_secret_folder(path.as_ref())) {
-                    survey.secrets.push(full);
-                } else if let Entry::LeftOut { why, .. } = entry {
-                    match why {
-                        Omission::Git => survey.repositories.push(full),
-                        Omission::TooLarge | Omission::Unreadable => survey.irreplaceable.push(full),
-                        Omission::Rebuildable => {}
-                    }
-                }
-            }
-            survey
-        }
+    /// Finds what the sandbox must protect, in `known` or else in a new checkpoint.
+    pub fn survey(&self, known: Option<Arc<Listed>>) -> io::Result<Survey> {
+        let listed = known.map_or_else(|| self.checkpoint().map(|now| now.listed), Ok)?;
+        Ok(survey(&self.root, &listed.snapshot, &listed.linked_outside))
     }
 
-    pub fn close_turn(&self, OpenTurn { turn, before, running }: OpenTurn) -> io::Result<Vec<Change>> {
+    pub fn close_turn(&self, OpenTurn { turn, before, running, .. }: OpenTurn) -> io::Result<Vec<Change>> {
         let changes = before.snapshot.changes_to(&self.checkpoint()?.snapshot, &self.root);
         drop(running);
         // A build or a commit alone is nothing to take back, or to stand between `/undo` and the turn before.

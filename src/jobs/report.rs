@@ -70,6 +70,7 @@ impl Job {
             folder: self.label.folder.as_ref(),
             output: &output,
             has_failed,
+            took: self.age(),
         })
     }
 

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use tokio_util::sync::DropGuard;
 
-use super::explain::{Ran, about_path, explain};
+use super::explain::{Fault, Ran, about_path, explain};
 use super::instance::Pass;
 use super::occupants::Occupants;
 use super::policy::Policy;
+use super::protection::is_shared_setting;
+use super::repository::is_checked_out;
 use super::sweep::{SetAside, Sweep};
 use super::view::{View, Views};
 use super::{Leave, Sandbox, SandboxError, Survey};
@@ -39,6 +41,7 @@ impl Drop for Exemption {
     fn drop(&mut self) {
         self.0.protection.lock().exemptions -= 1;
         self.0.accept_reserved();
+        self.0.invalidate();
     }
 }
 
@@ -53,11 +56,7 @@ struct Stay {
 impl Drop for Stay {
     fn drop(&mut self) {
         match &mut self.own_sweep {
-            Some((sweep, _)) => {
-                self.sandbox.report(sweep.run());
-                // It may have made a repository.
-                self.sandbox.invalidate();
-            }
+            Some((sweep, _)) => self.sandbox.report(sweep.run(|_| false)),
             None => self.sandbox.sweep(),
         }
     }
@@ -136,7 +135,8 @@ impl Sandbox {
         };
         if folder != policy.inputs.workspace
             && self.locate(folder, false).is_none()
-            && let Some(reason) = about_path(&resolve_links(folder), false, &policy, &instance.covers())
+            && let Some(reason) =
+                about_path(&resolve_links(folder), Fault::Missing, &policy, &instance.covers())
         {
             return Err(SandboxError::Folder(reason));
         }
@@ -147,8 +147,11 @@ impl Sandbox {
         let exemption = own.writes_git.then(|| self.exempt());
         let protection = self.protection.lock();
         let own_covers = (own != usual).then(|| protection.survey.covers(&policy, &own));
-        let own_sweep =
-            exemption.map(|exemption| (Sweep::accept(protection.survey.reserved(&policy, &own)), exemption));
+        let own_sweep = exemption.map(|exemption| {
+            let mut sweep = Sweep::default();
+            sweep.accept(protection.survey.reserved(&policy, &own));
+            (sweep, exemption)
+        });
         drop(protection);
         Ok(Pass::new(
             instance,
@@ -183,8 +186,8 @@ impl Sandbox {
     fn accept_reserved(&self) {
         if let Some(instance) = self.instance() {
             let mut protection = self.protection.lock();
-            protection.sweep =
-                Sweep::accept(protection.survey.reserved(&instance.policy(), &Leave::default()));
+            let reserved = protection.survey.reserved(&instance.policy(), &Leave::default());
+            protection.sweep.accept(reserved);
         }
     }
 
@@ -195,8 +198,14 @@ impl Sandbox {
     }
 
     fn sweep(&self) {
+        // The user may switch branches while a server runs. No ordinary command can write the index.
+        let is_users = |path: &Path| {
+            let dot_git = self.instance().and_then(|instance| instance.policy().git.last().cloned());
+            is_shared_setting(&self.surroundings.workspace, path)
+                && dot_git.is_some_and(|git| is_checked_out(&git, path))
+        };
         let mut protection = self.protection.lock();
-        let found = if protection.exemptions == 0 { protection.sweep.run() } else { Vec::new() };
+        let found = if protection.exemptions == 0 { protection.sweep.run(is_users) } else { Vec::new() };
         drop(protection);
         self.report(found);
     }
@@ -218,7 +227,9 @@ impl Sandbox {
                 "{path} appeared while a command was in the sandbox, which may not create what decides which programs run. {outcome}"
             );
             self.surroundings.events.notice(Level::Warning, format!("{text}{undoing}"));
-            self.protection.lock().notes.push(format!("{text} To create it, use write_file, a plain `git init`, or outside_sandbox, which ask the user."));
+            self.protection.lock().notes.push(format!(
+                "{text} If it is wanted, rename it back with outside_sandbox: true, which asks the user."
+            ));
         }
     }
 
@@ -236,7 +247,7 @@ impl Sandbox {
         }
         let mut notes = self.network.take_notes();
         notes.append(&mut self.protection.lock().notes);
-        if let changes @ [_, ..] = &instance.confinement.vanishing_changes()[..] {
+        if let changes @ [_, ..] = &instance.confinement.vanishing_changes(ran.may_have_configured())[..] {
             let mut names: Vec<_> = changes.iter().take(MOST_NAMED).map(|path| self.shown(path)).collect();
             names.extend(
                 (changes.len() > MOST_NAMED).then(|| format!("and {} more", changes.len() - MOST_NAMED)),

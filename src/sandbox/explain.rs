@@ -1,6 +1,7 @@
 //! Reads a command's output for signs that the sandbox was in its way, and says what to do about each.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::policy::Policy;
 use super::view::{View, Views};
@@ -68,6 +69,15 @@ pub struct Ran<'a> {
     pub folder: &'a Path,
     pub output: &'a str,
     pub has_failed: bool,
+    pub took: Duration,
+}
+
+impl Ran<'_> {
+    /// Whether it is worth looking at every configuration file, which takes about as long as the quickest commands do.
+    pub fn may_have_configured(&self) -> bool {
+        self.took > Duration::from_millis(5)
+            || ["~", "HOME", "/."].iter().any(|sign| self.command.contains(sign))
+    }
 }
 
 /// `withheld` names the variables that the command did not get.
@@ -77,16 +87,20 @@ pub fn explain(ran: &Ran, policy: &Policy, covers: &Views, withheld: &[String]) 
     // git exits with 0 after some of these.
     if has_any(ran.output, GIT_CONFIGURATION) {
         notes
-            .push(format!("git's configuration is read-only, so it was not changed. To change it, {LEAVE}."));
+            .push(String::from("git's configuration is read-only, so it was not changed, though the command's other steps may have been done. Finish with outside_sandbox: true, which asks the user."));
     }
     let is_about_a_file =
         |line: &&str| [DENIED, MISSING, READ_ONLY].iter().any(|phrases| has_any(line, phrases));
     if notes.is_empty() && is_about_a_file(&ran.output) {
         for line in ran.output.lines().rev().filter(is_about_a_file).take(MOST_LINES) {
-            let may_be_write =
-                !has_any(line, MISSING) && (has_any(line, READ_ONLY) || cfg!(target_os = "macos"));
+            let fault = match [MISSING, READ_ONLY].map(|phrases| has_any(line, phrases)) {
+                [true, _] => Fault::Missing,
+                // Seatbelt has one error for every refusal.
+                [_, is_read_only] if is_read_only || cfg!(target_os = "macos") => Fault::ReadOnly,
+                _ => Fault::Denied,
+            };
             let note = paths_in(line, ran.folder, &policy.inputs.home)
-                .find_map(|path| about_path(&path, may_be_write, policy, covers));
+                .find_map(|path| about_path(&path, fault, policy, covers));
             notes.extend(note.filter(|note| !notes.contains(note)));
         }
     }
@@ -121,10 +135,20 @@ fn paths_in<'a>(line: &'a str, folder: &'a Path, home: &'a Path) -> impl Iterato
     candidates.take(40).map(move |word| resolve_links(&absolute(word)))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    Missing,
+    Denied,
+    ReadOnly,
+}
+
 /// Why `path` could not be used, if the sandbox is the reason.
-pub fn about_path(path: &Path, may_be_write: bool, policy: &Policy, covers: &Views) -> Option<String> {
-    let shown =
-        |path: &Path| path.strip_prefix(&policy.inputs.workspace).unwrap_or(path).display().to_string();
+pub fn about_path(path: &Path, fault: Fault, policy: &Policy, covers: &Views) -> Option<String> {
+    let may_be_write = fault == Fault::ReadOnly;
+    let shown = |path: &Path| match path.strip_prefix(&policy.inputs.workspace).unwrap_or(path) {
+        inside if inside.as_os_str().is_empty() => "The workspace".into(),
+        inside => inside.display().to_string(),
+    };
     let is_git =
         |place: &Path| place.iter().any(|part| part == ".git") || policy.git.iter().any(|git| git == place);
     match (covers.of(path), policy.views.of(path)?) {
@@ -133,11 +157,11 @@ pub fn about_path(path: &Path, may_be_write: bool, policy: &Policy, covers: &Vie
             shown(place)
         )),
         (Some((place, _)), _) if may_be_write && is_git(place) => Some(format!(
-            "{} is read-only. A git command that is written out in the command line may write it, once the user agrees; for anything else, {LEAVE}.",
+            "{} is read-only. A git command that is written out in the command line can write git's data, but not its hooks or configuration. For more, {LEAVE}.",
             shown(place)
         )),
         (Some((place, _)), _) if may_be_write => Some(format!(
-            "{} is read-only, because it decides what runs or could not be brought back. To change it, use edit_file or {LEAVE}.",
+            "{} is read-only, because it decides what runs, is too large to undo, or shares hard links with other projects. To change it, use edit_file or {LEAVE}.",
             shown(place)
         )),
         (_, (_, View::Read | View::Cache | View::Passage)) if may_be_write => Some(format!(
@@ -147,8 +171,7 @@ pub fn about_path(path: &Path, may_be_write: bool, policy: &Policy, covers: &Vie
         (_, (place, view @ (View::Passage | View::Throwaway | View::Temporary | View::Empty))) => {
             let is_special = path.starts_with("/dev") || path.starts_with("/proc");
             // A new file in a passage is refused too.
-            let is_real = path.exists()
-                || (*view == View::Passage && place.parent().is_some() && path.parent() == Some(place));
+            let is_real = path.exists() || (*view == View::Passage && fault != Fault::Missing);
             (place != path && is_real && !is_special).then(|| {
                 format!(
                     "{} is outside the sandbox. If it is needed, {LEAVE}; or the user can add it to sandbox-read or sandbox-write.",

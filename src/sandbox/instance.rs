@@ -55,9 +55,10 @@ impl Instance {
     }
 
     /// Takes all of `policy` but its views, which cannot change.
-    pub fn update(&self, policy: Policy) {
+    pub fn update(&self, mut policy: Policy) {
         let mut own = self.policy.lock();
-        *own = Arc::new(Policy { views: own.views.clone(), ..policy });
+        policy.views = own.views.clone();
+        *own = Arc::new(policy);
     }
 
     pub fn covers(&self) -> Arc<Views> {

@@ -6,7 +6,6 @@
 mod access;
 mod environment;
 mod explain;
-mod home;
 mod instance;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -42,7 +41,7 @@ pub use instance::Pass;
 use linux as os;
 #[cfg(target_os = "macos")]
 use macos as os;
-pub use protection::{Leave, RESERVED, RUN_BY_OTHERS, Survey};
+pub use protection::{Leave, Survey};
 #[cfg(windows)]
 use windows as os;
 

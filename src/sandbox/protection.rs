@@ -7,18 +7,22 @@ use super::repository;
 use super::view::{View, Views};
 use crate::files::resolve_links;
 
-/// What loosens peri's own rules, or runs by itself. A command may not even create these.
-pub const RESERVED: &[&str] = &[".git", ".periwinkle", ".mcp.json"];
-/// What editors and other agents run by themselves. Those programs create them at any time, so only existing ones
-/// are protected.
-pub const RUN_BY_OTHERS: &[&str] = &[
+/// What loosens peri's own rules, or is run by an editor or another agent. A command may not even create these.
+const RESERVED: &[&str] = &[
+    ".periwinkle",
+    ".mcp.json",
     ".vscode/tasks.json",
-    ".vscode/settings.json",
     ".claude/settings.json",
-    ".claude/settings.local.json",
     ".cursor/mcp.json",
-    ".codex",
+    ".codex/config.toml",
 ];
+/// Their programs create these at any time, so they are protected only once they exist.
+const WRITTEN_BY_OTHERS: &[&str] = &[".vscode/settings.json", ".claude/settings.local.json"];
+
+/// Whether `path` is reserved in the workspace, and yet is the kind of file that a repository tracks.
+pub fn is_shared_setting(workspace: &Path, path: &Path) -> bool {
+    RESERVED.iter().any(|name| workspace.join(name) == path)
+}
 
 /// What a look at the workspace has found. Paths are absolute.
 #[derive(Debug, Clone, Default)]
@@ -38,6 +42,8 @@ pub struct Survey {
 pub struct Leave {
     /// It may write git's data, but not the hooks or the configuration.
     pub writes_git: bool,
+    /// It checks files out, so it may change the settings that the repository tracks.
+    pub checks_out: bool,
     pub reads_secrets: bool,
 }
 
@@ -49,10 +55,8 @@ impl Survey {
     /// The paths that a command must neither change nor create.
     pub fn reserved(&self, policy: &Policy, leave: &Leave) -> Vec<PathBuf> {
         let workspace = &policy.inputs.workspace;
-        let own = RESERVED
-            .iter()
-            .filter(|name| !(leave.writes_git && **name == ".git"))
-            .map(|name| workspace.join(name));
+        let settings = RESERVED.iter().filter(|_| !leave.checks_out);
+        let own = settings.chain((!leave.writes_git).then_some(&".git")).map(|name| workspace.join(name));
         let mut paths: Vec<_> = own.chain(self.controlling.iter().cloned()).collect();
         for git in self.git_folders(policy) {
             if leave.writes_git && git.is_dir() {
@@ -75,7 +79,8 @@ impl Survey {
     pub fn covers(&self, policy: &Policy, leave: &Leave) -> Views {
         let inputs = &policy.inputs;
         let mut covers = Views::default();
-        let others = RUN_BY_OTHERS.iter().map(|name| inputs.workspace.join(name));
+        let others =
+            WRITTEN_BY_OTHERS.iter().filter(|_| !leave.checks_out).map(|name| inputs.workspace.join(name));
         let kept =
             others.chain(self.irreplaceable.iter().cloned()).filter(|path| !is_under(path, &inputs.write));
         // As a mount of its own, the folder cannot be swapped for one with other hooks.

@@ -17,10 +17,6 @@ pub fn dot_git(workspace: &Path, home: &Path) -> Option<PathBuf> {
 ///
 /// An archive can bring a file that names any folder, so only one that belongs to this worktree is taken.
 pub fn linked_data(dot_git: &Path) -> Option<PathBuf> {
-    let named = |file: &Path, prefix: &str| {
-        let text = files::decode(&files::read(file, 4096).ok()?);
-        Some(resolve_links(&file.parent()?.join(text.strip_prefix(prefix)?.trim())))
-    };
     let own = named(dot_git, "gitdir:").filter(|folder| folder.join("HEAD").is_file())?;
     if named(&own.join("gitdir"), "").is_some_and(|back| back == dot_git) {
         // A worktree's own folder is `worktrees/NAME` in the common one.
@@ -50,4 +46,27 @@ pub fn controlling_files(data: &Path) -> Vec<PathBuf> {
         );
     }
     found
+}
+
+/// The `.git` file of each linked worktree of the repository whose data is in `data`.
+pub fn worktree_links(data: &Path) -> Vec<PathBuf> {
+    let folders = data.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let link = |folder: PathBuf| {
+        named(&folder.join("gitdir"), "").filter(|link| named(link, "gitdir:") == Some(folder))
+    };
+    folders.filter_map(link).collect()
+}
+
+/// The path that `file` holds after `prefix`.
+fn named(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = files::decode(&files::read(file, 4096).ok()?);
+    Some(resolve_links(&file.parent()?.join(text.strip_prefix(prefix)?.trim())))
+}
+
+/// Whether git has been changing the files of the worktree of `dot_git` since `path` was written.
+pub fn is_checked_out(dot_git: &Path, path: &Path) -> bool {
+    let data = named(dot_git, "gitdir:").unwrap_or_else(|| dot_git.to_owned());
+    let born = path.symlink_metadata().and_then(|metadata| metadata.created());
+    let indexed = data.join("index").metadata().and_then(|metadata| metadata.modified());
+    data.join("index.lock").exists() || born.is_ok_and(|born| indexed.is_ok_and(|indexed| indexed >= born))
 }

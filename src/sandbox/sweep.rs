@@ -4,12 +4,26 @@
 //! looked at for as long as commands run, and renamed if it appears.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-/// For each reserved path, the folder that it was last seen in, or `None` if it did not exist.
+/// How each reserved path was last seen.
 #[derive(Default)]
-pub struct Sweep(BTreeMap<PathBuf, Option<u64>>);
+pub struct Sweep(BTreeMap<PathBuf, Seen>);
+
+#[derive(Default)]
+struct Seen {
+    /// Kept while the path is missing, since its folder may be moved away and back.
+    itself: Option<Identity>,
+    /// `None` while the path is missing.
+    folder: Option<Identity>,
+}
+
+/// The inode, and its time of birth, since the number of a deleted file is soon used again.
+#[derive(Clone, Copy, PartialEq)]
+struct Identity(u64, Option<SystemTime>);
 
 /// A path that had appeared, and its new name.
 pub struct SetAside {
@@ -19,22 +33,28 @@ pub struct SetAside {
 
 impl Sweep {
     /// Takes `paths` as they are now. Call this when whatever has changed them had the right to.
-    pub fn accept(paths: Vec<PathBuf>) -> Self {
-        Self(
-            paths.into_iter().map(|path| (folder_of(&path), path)).map(|(seen, path)| (path, seen)).collect(),
-        )
+    pub fn accept(&mut self, paths: Vec<PathBuf>) {
+        let mut earlier = std::mem::take(&mut self.0);
+        for path in paths {
+            let missing = Seen { itself: earlier.remove(&path).and_then(|seen| seen.itself), folder: None };
+            let seen = look(&path).unwrap_or(missing);
+            self.0.insert(path, seen);
+        }
     }
 
-    pub fn run(&mut self) -> Vec<SetAside> {
+    /// `is_users` says whether a new path is certainly not a command's work.
+    pub fn run(&mut self, is_users: impl Fn(&Path) -> bool) -> Vec<SetAside> {
         let mut found = Vec::new();
         for (path, seen) in &mut self.0 {
-            match folder_of(path) {
-                None => *seen = None,
+            match look(path) {
+                None => seen.folder = None,
                 // An editor that saves by renaming gives a new file in the same folder. A command can only move the
                 // whole folder away and make another.
-                now if now == *seen => {}
-                _ => {
-                    *seen = None;
+                Some(now) if now.folder == seen.folder || now.itself == seen.itself || is_users(path) => {
+                    *seen = now
+                }
+                Some(_) => {
+                    seen.folder = None;
                     // Renaming through a link would reach outside the workspace.
                     let path = path.ancestors().filter(|step| step.is_symlink()).last().unwrap_or(path);
                     found.push(SetAside { path: path.to_owned(), renamed: set_aside(path) });
@@ -45,14 +65,16 @@ impl Sweep {
     }
 }
 
-/// Identifies the folder that holds `path`, if `path` exists.
-fn folder_of(path: &Path) -> Option<u64> {
-    path.symlink_metadata().ok()?;
-    let folder = path.parent()?.metadata().ok()?;
+fn look(path: &Path) -> Option<Seen> {
+    let itself = identity(&path.symlink_metadata().ok()?);
+    Some(Seen { itself: Some(itself), folder: Some(identity(&path.parent()?.metadata().ok()?)) })
+}
+
+fn identity(metadata: &Metadata) -> Identity {
     #[cfg(unix)]
-    return Some(std::os::unix::fs::MetadataExt::ino(&folder));
+    return Identity(std::os::unix::fs::MetadataExt::ino(metadata), metadata.created().ok());
     #[cfg(windows)]
-    return Some(std::os::windows::fs::MetadataExt::creation_time(&folder));
+    return Identity(0, metadata.created().ok());
 }
 
 fn set_aside(path: &Path) -> io::Result<PathBuf> {

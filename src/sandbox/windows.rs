@@ -53,7 +53,7 @@ impl Confinement {
 
     pub fn update_ports(&self) {}
 
-    pub fn vanishing_changes(&self) -> Vec<PathBuf> {
+    pub fn vanishing_changes(&self, _: bool) -> Vec<PathBuf> {
         match *self {}
     }
 }

@@ -106,7 +106,7 @@ fn reading_is_paged_and_bounded() {
         results[0].starts_with("1\n2\n")
             && results[0].ends_with("keep]\n[lines 1-2000 of 5000; continue with offset 2001]")
     );
-    assert_eq!(results[1], "4999\n5000\n");
+    assert_eq!(results[1], "4999\n5000\n[the lines end in CRLF, which the file tools keep]\n");
     assert!(results[3].len() < 9000);
     for (result, expected) in results[2..].iter().zip([
         "has 5000 lines",

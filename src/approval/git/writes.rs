@@ -16,6 +16,7 @@ const READING_VERBS: &[(&str, &[&str])] = &[
     ("lfs", &["", "env", "version", "status", "ls-files"]),
     ("bisect", &["log"]),
 ];
+const CHECKING_OUT: &str = "checkout switch restore reset merge rebase pull stash cherry-pick revert bisect";
 const LISTING_OPTIONS: &[&str] = &["-l", "--list", "--contains", "--merged", "--no-merged", "--points-at"];
 
 /// A git command line, split at its subcommand.
@@ -39,6 +40,14 @@ impl<'a> GitCall<'a> {
         call
     }
 
+    /// Whether it changes the files of the worktree to those of another commit.
+    pub fn checks_out(&self) -> bool {
+        self.rest
+            .first()
+            .and_then(Word::literal)
+            .is_some_and(|subcommand| CHECKING_OUT.split(' ').any(|name| name == subcommand))
+    }
+
     pub fn writes(&self) -> bool {
         let words: Vec<_> = self.rest.iter().map(|word| word.literal().unwrap_or("\0")).collect();
         let Some((&subcommand, arguments)) = words.split_first() else { return false };
@@ -51,7 +60,7 @@ impl<'a> GitCall<'a> {
             return !verbs.contains(&verb);
         }
         match subcommand {
-            _ if arguments == ["--help"] || arguments == ["-h"] => false,
+            _ if has(&["--help", "--dry-run"]) || arguments == ["-h"] => false,
             "branch" | "tag" => !operands.is_empty() && !has(LISTING_OPTIONS),
             "reflog" => ["expire", "delete", "drop"].contains(&verb),
             "apply" => has(&["--index", "--cached", "--3way", "-3"]),

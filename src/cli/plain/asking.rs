@@ -14,11 +14,12 @@ pub struct ApprovalPrompt {
     question: Question,
     shown_at: Option<Instant>,
     editing: bool,
+    is_answered: bool,
 }
 
 impl ApprovalPrompt {
     pub fn new(question: Question) -> Self {
-        Self { question, shown_at: None, editing: false }
+        Self { question, shown_at: None, editing: false, is_answered: false }
     }
 
     pub fn id(&self) -> u64 {
@@ -27,6 +28,10 @@ impl ApprovalPrompt {
 
     pub fn is_shown(&self) -> bool {
         self.shown_at.is_some()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.is_shown() && !self.is_answered
     }
 
     /// Prints the question, discarding any half-typed line. Later calls do nothing.
@@ -94,6 +99,7 @@ impl ApprovalPrompt {
                 .then_some(None);
             }
         };
+        self.is_answered = true;
         Some(Some(answer))
     }
 }

@@ -324,6 +324,9 @@ impl Plain {
                 self.show_first_question();
             }
             Event::QuestionClosed { id } => {
+                if self.questions.iter().any(|asking| asking.id() == id && asking.is_waiting()) {
+                    self.printer.line("That question needs no answer any more.");
+                }
                 self.questions.retain(|asking| asking.id() != id);
                 self.show_first_question();
             }

@@ -173,8 +173,8 @@ impl Confinement {
     }
 
     /// What commands have installed or configured since the last call, which will not last.
-    pub fn vanishing_changes(&self) -> Vec<PathBuf> {
-        self.vanishing.lock().changes(&self.root)
+    pub fn vanishing_changes(&self, is_thorough: bool) -> Vec<PathBuf> {
+        self.vanishing.lock().changes(&self.root, is_thorough)
     }
 
     /// Nothing about a command has to change, since the holder starts it.

@@ -149,7 +149,8 @@ impl<'a> Stage<'a> {
 
     /// Gives everything else in the real folder a stand-in that cannot be opened, so that a refusal is loud.
     fn add_stubs(&self, folder: &Path) {
-        let is_in_home = self.views.around(folder) == Some(&View::Throwaway);
+        let is_settings = self.views.0.get(folder) == Some(&View::Throwaway)
+            && self.views.around(folder) == Some(&View::Throwaway);
         let target = self.at(folder);
         for entry in folder.read_dir().into_iter().flatten().flatten().take(MOST_STUBS) {
             let path = entry.path();
@@ -163,7 +164,7 @@ impl<'a> Stage<'a> {
                     path.read_link().and_then(|destination| symlink(destination, stub))
                 }
                 Ok(kind) if kind.is_dir() => DirBuilder::new().mode(0o000).create(stub),
-                _ if is_manifest && !is_in_home => Ok(()),
+                _ if is_manifest && !is_settings => Ok(()),
                 _ => create_file(&stub, 0).map(drop),
             };
         }

@@ -29,7 +29,8 @@ pub struct Network {
     asker: Arc<Asker>,
     events: Events,
     occupants: Arc<Occupants>,
-    /// The answers that hold until a command ends, since one download is many connections.
+    /// The answers that hold for one command, since one download is many connections. A connection is taken to be that of
+    /// the command that started last.
     answers: Mutex<Vec<ForCommand>>,
     /// One question at a time, as its answer often settles the connections that wait behind it.
     asking: tokio::sync::Mutex<()>,
@@ -91,7 +92,7 @@ impl Network {
         }
     }
 
-    fn known_answer(&self, destination: &Destination) -> Option<bool> {
+    fn known_answer(&self, destination: &Destination, ended: &CancellationToken) -> Option<bool> {
         let settings = self.settings.get();
         let mut patterns = settings.sandbox_hosts.iter().chain(&settings.granted.hosts);
         if settings.approve == ApprovalMode::All || patterns.any(|pattern| destination.matches(pattern)) {
@@ -99,17 +100,19 @@ impl Network {
         }
         let mut answers = self.answers.lock();
         answers.retain(|answer| !answer.ended.is_cancelled());
-        let answer =
-            answers.iter().find(|answer| answer.patterns.iter().any(|pattern| destination.matches(pattern)));
+        let answer = answers
+            .iter()
+            .filter(|answer| answer.ended == *ended)
+            .find(|answer| answer.patterns.iter().any(|pattern| destination.matches(pattern)));
         answer.map(|answer| answer.is_allowed)
     }
 
     async fn decide(&self, destination: &Destination, ended: CancellationToken) -> bool {
-        if let Some(is_allowed) = self.known_answer(destination) {
+        if let Some(is_allowed) = self.known_answer(destination, &ended) {
             return is_allowed;
         }
         let _turn = self.asking.lock().await;
-        if let Some(is_allowed) = self.known_answer(destination) {
+        if let Some(is_allowed) = self.known_answer(destination, &ended) {
             return is_allowed;
         }
         let patterns = destination.grant();
@@ -154,7 +157,7 @@ impl Network {
             "a command in the sandbox is waiting to reach this host, and could send it the project's files"
         };
         let mut question =
-            self.asker.question(Action::Tool { name: "a connection".into(), detail: hosts.clone() }, reason);
+            self.asker.question(Action::Tool { name: "connection".into(), detail: hosts.clone() }, reason);
         question.for_run = Some(format!("Allow {hosts} until peri exits"));
         question.always = Some(format!("Always allow {hosts} in this project"));
         if self.asker.attended { self.asker.ask(question, &self.events).await } else { None }

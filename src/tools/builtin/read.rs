@@ -85,7 +85,10 @@ impl ReadFile {
         };
         if text.contains("\r\n") {
             let is_mixed = text.matches("\r\n").count() < text.matches('\n').count();
-            page += &format!("[{} lines end in CRLF, which the file tools keep]\n", if is_mixed { "some" } else { "the" });
+            page += &format!(
+                "[{} lines end in CRLF, which the file tools keep]\n",
+                if is_mixed { "some" } else { "the" }
+            );
         }
         if end < total {
             page += &format!("[{summary}; continue with offset {}]", end + 1);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Context, Executor};
 use crate::approval::{Reason, Verdict, Workspace};
 use crate::files;
+use crate::output::first_line;
 use crate::protocol::{Action, Answer, ApprovalMode};
 use crate::sandbox::Survey;
 use crate::settings::Scope;
@@ -75,6 +76,7 @@ impl Context {
         let services = self.executor.services.clone();
         let noticed = self.interruptible(services.checkpoints.survey()).await?;
         let complete = move |workspace: Option<&Workspace>| {
+            let noticed = noticed.map_err(|error| error.to_string())?;
             let (survey, secrets) = workspace
                 .ok_or(Reason::Remote)
                 .and_then(|workspace| workspace.survey(noticed))
@@ -100,8 +102,11 @@ impl Context {
         let mut names: Vec<_> = secrets.iter().take(MOST_NAMED).map(shown).collect();
         names
             .extend((secrets.len() > MOST_NAMED).then(|| format!("and {} more", secrets.len() - MOST_NAMED)));
-        let action = Action::Tool { name: "commands to load secrets".into(), detail: names.join("\n") };
-        let reason = "programs may need these to run. Their values are masked either way, and a no is kept for this project";
+        let action = Action::Tool { name: "loading secrets".into(), detail: names.join("\n") };
+        let waiting = first_line(self.reporter.call().action.heading().1, 80);
+        let reason = &format!(
+            "`{waiting}` and later commands may need these. Their values are masked either way, and a no is kept for this project"
+        );
         let mut question = self.executor.services.asker.question(action, reason);
         question.for_run = Some("Allow it until peri exits".into());
         question.always = Some("Always allow it in this project".into());

@@ -69,7 +69,7 @@ fn dotenv_is_asked_about_once_masked_and_never_plainly_printed() {
     let scene = project(&model);
     scene.write(".env", "API_TOKEN=dummy-value-123\n");
     let mut tui = scene.tui();
-    has!(tui.keys("go\r").wait_for_question(), "load secrets?", ".env");
+    has!(tui.keys("go\r").wait_for_question(), "loading secrets?", ".env");
     tui.keys("a").wait_for("it would show .env");
     tui.wait_for_question();
     tui.keys("y").wait_for("Done.");
@@ -150,4 +150,27 @@ fn an_answer_for_this_run_covers_a_repeat_or_further_input_and_is_not_saved() {
     tui.keys("r").wait_for("Done.");
     assert_eq!([scene.read("count"), scene.read("typed")], ["x\nx\n", "one\ntwo\n"]);
     assert!(!scene.exists("../home/.config"));
+}
+
+#[test]
+fn a_checkout_brings_its_tracked_settings_and_other_worktrees_are_alive() {
+    let model = Model::start([
+        run("git switch other"),
+        run("git status --short; git worktree list"),
+        run("touch x; git switch -"),
+    ]);
+    let scene = project(&model).flags(&["--set", "allow=git switch"]);
+    scene.sh("mkdir .vscode; echo 1 >.vscode/settings.json; git add .; git commit -qm one; git switch -qc other; echo 2 >.vscode/settings.json
+        echo {} >.mcp.json; git add .; git commit -qm two; git switch -q -; git worktree add -q --detach ../linked");
+    scene.exec();
+    has!(model.results()[1], "linked"; ! " M ", " D ", "prunable");
+    has!(model.results()[2], "in a call of its own");
+}
+
+#[test]
+fn a_new_project_asks_for_its_repository() {
+    let model = Model::start([run("cargo init"), run("cargo init --vcs none --name small")]);
+    Scene::new().with_model(&model).exec();
+    has!(model.results()[0], "needs approval");
+    has!(model.results()[1]; ! "needs approval");
 }

@@ -184,18 +184,18 @@ fn caches_are_warm_and_temporary_files_last_without_touching_the_users() {
 fn what_would_vanish_is_reported_and_an_installation_outside_is_seen() {
     let model = Model::start([
         run("git config --global alias.st status"),
-        run("mkdir -p ~/.cargo/bin; touch ~/.cargo/bin/tool"),
+        run("mkdir -p ~/.cargo/bin; touch ~/.cargo/bin/tool; rm ~/.cargo/bin/old; mkdir ~/.newtool"),
         run("echo 'alias x=y' >>~/.bashrc; cat ~/.npmrc; cat ~/.cargo/later"),
     ]);
     let scene = project(&model);
     scene.sh(
-        "cd ../home; mkdir .cargo; touch .bashrc; printf 'fund=false\\n//host/:_authToken=dummy\\n' >.npmrc",
+        "cd ../home; mkdir -p .cargo/bin; touch .bashrc .cargo/bin/old; printf 'fund=false\\n//host/:_authToken=dummy\\n' >.npmrc",
     );
     let mut script = scene.script();
     has!(script.send("go").until("Done."), "gone when peri exits");
     let results = model.results();
     has!(results[0], "gone when peri exits", ".gitconfig", "outside_sandbox");
-    has!(results[1], ".cargo/bin/tool"; ! ".gitconfig");
+    has!(results[1], ".cargo/bin/tool", ".cargo/bin/old", ".newtool"; ! ".gitconfig");
     has!(results[2], ".bashrc", "fund=false", "withheld a line"; ! "dummy");
     model.add([run("cat ~/.cargo/later ~/.cargo/bin/tool")]);
     script.send("!echo installed >~/.cargo/later").send("again").until("Done.");
@@ -253,14 +253,85 @@ fn settings_widen_the_sandbox_but_need_trust_and_leave_keys_hidden() {
 fn git_works_below_the_root_of_a_linked_worktree() {
     let model = Model::start([
         run("git log --oneline; cat ../a.txt"),
-        attempts(&["echo x >../a.txt", "cat ../.env", "cat ../../work/a.txt"]),
+        attempts(&[
+            "echo x >../a.txt",
+            "cat ../.env",
+            "cat ../deep/er/and/deeper/secrets/db.txt",
+            "cat ../../work/a.txt",
+        ]),
         run("git add . && git commit -m second"),
     ]);
     let mut scene = project(&model).flags(&["--set", "allow=['git add', 'git commit']"]);
-    scene.sh("git worktree add -q ../linked; mkdir ../linked/sub; touch ../linked/sub/f ../linked/.env");
+    scene.sh("git worktree add -q ../linked; mkdir ../linked/sub; touch ../linked/sub/f ../linked/.env; d=../linked/deep/er/and/deeper/secrets; mkdir -p $d; touch $d/db.txt");
     scene.work = scene.root.join("linked/sub");
     scene.exec();
     has!(model.results()[0], "first\none\n");
     has!(model.results()[1]; ! "yes ");
     has!(scene.sh("git log --oneline"), "second");
+}
+
+#[test]
+fn what_the_configuration_includes_or_links_to_works_and_its_neighbours_stay_hidden() {
+    let allowed = ["git st", "git check-ignore x.swp", "mytool", "cat ~/go/pkg/mod/m"];
+    let refused = [
+        "cat ~/dotfiles/notes",
+        "cat ~/go/src/other/main.go",
+        "cat ~/.cache/tool/token.json",
+        "cat ~/code/other/main.rb",
+    ];
+    let model = Model::start([attempts(&allowed), attempts(&refused)]);
+    let scene = project(&model);
+    scene.write_program("../home/dotfiles/mytool", "true");
+    scene.sh("cd ../home; mkdir -p .local/bin go/pkg/mod go/src/other .cache/tool code/other/bin code/other/lib code/other/.git
+        touch dotfiles/notes go/pkg/mod/m go/src/other/main.go .cache/tool/token.json code/other/main.rb
+        ln -s ../../dotfiles/mytool .local/bin; echo '*.swp' >dotfiles/ignored; printf '[alias]\\nst = status\\n' >dotfiles/aliases
+        chmod 600 dotfiles/aliases; git config --global include.path '~/dotfiles/aliases'; git config --global core.excludesFile '~/dotfiles/ignored'");
+    let path = format!(
+        "{0}/.local/bin:{0}/code/other/bin:{1}",
+        scene.root.join("home").display(),
+        std::env::var("PATH").unwrap()
+    );
+    scene.env("PATH", &path).exec();
+    assert_all(&model.results()[0], "yes", &allowed);
+    assert_all(&model.results()[1], "no", &refused);
+}
+
+#[test]
+fn in_a_repository_of_dotfiles_nothing_is_redacted_and_start_up_files_are_protected() {
+    let model = Model::start([run("git status --short; echo end"), attempts(&["echo x >>bashrc"])]);
+    let scene = project(&model);
+    scene.sh("echo 'export API_TOKEN=dummy' >bashrc; git add .; git commit -qm second; ln -s ../work/bashrc ../home/.bashrc");
+    scene.exec();
+    assert!(model.results()[0].starts_with("end\n"), "{:?}", model.results());
+    has!(model.results()[1], "no echo");
+}
+
+#[test]
+fn packages_that_are_linked_to_a_store_are_not_changed_and_a_repository_can_be_moved_and_back() {
+    let model = Model::start([
+        attempts(&["echo x >>node_modules/.pnpm/p/index.js", "mkdir node_modules/.vite"]),
+        run("mv vendor off; sleep 0.3; mv off vendor"),
+    ]);
+    let scene = project(&model);
+    scene.sh("mkdir -p node_modules/.pnpm/p; touch ../stored; ln ../stored node_modules/.pnpm/p/index.js; git init -q vendor/lib");
+    scene.exec();
+    has!(model.results()[0], "no echo", "yes mkdir");
+    assert!(scene.exists("vendor/lib/.git"));
+}
+
+#[test]
+fn a_secret_that_an_outside_command_makes_is_withheld_in_the_same_turn() {
+    let model = Model::start([
+        run("touch first"),
+        outside("mkdir app; echo A=b >app/.env"),
+        attempts(&["cat app/.env"]),
+    ]);
+    let scene = project(&model);
+    let mut tui = scene.tui();
+    tui.keys("go\r").wait_for_question();
+    tui.keys("y").wait_for("loading secrets?");
+    tui.wait_for_question();
+    tui.keys("n").wait_for("Enter refuses");
+    tui.keys("\r").wait_for("Done.");
+    has!(model.results()[2], "no cat");
 }

@@ -97,7 +97,7 @@ fn a_connection_waits_for_the_answer_past_its_timeout_and_the_grant_can_be_remov
     let mut tui = scene.tui();
     has!(
         tui.keys("go\r").wait_for_question(),
-        "Allow a connection?",
+        "Allow connection?",
         format!("localhost:{port}"),
         "until peri exits"
     );

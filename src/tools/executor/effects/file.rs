@@ -245,7 +245,8 @@ fn check_no_stand_in_is_added(before: &str, after: &str, secrets: &Secrets) -> R
             "{mask} stands for a secret that you cannot see, and must not be written. Use edit_file on the text around it."
         )));
     }
-    let may_have_marker = ["…]", "; continue with offset ", "tools keep]"].iter().any(|piece| after.contains(piece));
+    let may_have_marker =
+        ["…]", "; continue with offset ", "tools keep]"].iter().any(|piece| after.contains(piece));
     if may_have_marker
         && let Some(marker) = CUT_MARKER.find_iter(after).map(|found| found.as_str()).find(is_added)
     {

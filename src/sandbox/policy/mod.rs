@@ -1,11 +1,14 @@
 //! What commands in the sandbox can see and change, as plain data that each OS then enforces.
 
+pub mod home;
+mod references;
+mod toolchains;
+mod withholding;
+
 use std::path::{Path, PathBuf};
 
-use ignore::WalkBuilder;
-
+use super::repository;
 use super::view::{View, Views};
-use super::{home, repository};
 use crate::files::resolve_links;
 use crate::protocol::Os;
 use crate::shell::Host;
@@ -17,16 +20,6 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /snap
 const MACOS_SYSTEM: &str = "/System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple \
     /Library/Developer /Library/Frameworks /Library/Java /Library/Perl /Library/Preferences /Library/Ruby /Applications \
     /var/db/timezone /var/db/dyld /var/db/xcode_select_link /var/select";
-
-/// Variables that name a cache, which tools must be able to write.
-const CACHE_VARIABLES: &str = "XDG_CACHE_HOME CARGO_HOME CARGO_TARGET_DIR RUSTUP_HOME GOPATH GOCACHE GOMODCACHE \
-    npm_config_cache NPM_CONFIG_CACHE PNPM_HOME UV_CACHE_DIR PIP_CACHE_DIR GRADLE_USER_HOME CCACHE_DIR SCCACHE_DIR";
-/// Variables that name a toolchain or certificates.
-const TOOL_VARIABLES: &str = "JAVA_HOME GOROOT ANDROID_HOME DOTNET_ROOT VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT NVM_DIR \
-    SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO GIT_SSL_CAINFO PIP_CERT";
-/// Beside one of these, a `bin` folder is part of a toolchain that needs its neighbours.
-const TOOLCHAIN_MARKS: &[&str] =
-    &["lib", "lib64", "libexec", "pyvenv.cfg", "versions", "installs", "packages"];
 
 /// What a policy is made from. Every path has its links resolved.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,20 +45,27 @@ pub struct Policy {
     pub views: Views,
     /// Laid over `views`, and checked before each command. Only `Read`, `Redacted` and `Hidden` occur.
     pub covers: Views,
-    /// The `.git` of the workspace's repository, and the folder that it leads to, if any.
+    /// The folder that the `.git` of the workspace's repository leads to, if any, and then that `.git`.
     pub git: Vec<PathBuf>,
+    tool_folders: Vec<PathBuf>,
 }
 
 impl Policy {
     /// Looks at the disk, so this must not be called on the runtime's thread.
     pub fn new(inputs: Inputs, host: &Host) -> Self {
-        let mut policy = Self { inputs, views: Views::default(), covers: Views::default(), git: Vec::new() };
+        let mut policy = Self {
+            inputs,
+            views: Views::default(),
+            covers: Views::default(),
+            git: Vec::new(),
+            tool_folders: Vec::new(),
+        };
         policy.add_system(host.os);
-        policy.add_home();
+        let included = policy.add_home(host);
         policy.add_toolchains(host);
         policy.add_project();
         policy.add_passages();
-        policy.cover_secrets(host);
+        policy.cover_secrets(host, included);
         policy
     }
 
@@ -95,37 +95,22 @@ impl Policy {
         }
     }
 
-    fn add_home(&mut self) {
+    /// Returns the files that the user's configuration includes.
+    fn add_home(&mut self, host: &Host) -> Vec<PathBuf> {
         let home = self.inputs.home.clone();
         if !self.views.exposes(&home) && home.parent().is_some() {
             home::copy_configuration(&home, &mut self.views);
         }
-        for name in home::TOOLCHAINS.split_whitespace() {
-            self.expose_tools(&home.join(name), View::Cache);
-        }
-    }
-
-    fn add_toolchains(&mut self, host: &Host) {
         self.keep_links(host.variable("HOME").unwrap_or_default().as_ref());
-        let named = |list: &'static str| {
-            list.split_whitespace().filter_map(|name| host.variable(name)).map(PathBuf::from)
-        };
-        for cache in named(CACHE_VARIABLES) {
-            self.expose_tools(&cache, View::Cache);
-        }
-        let shells = [self.inputs.shell.clone(), resolve_links(&self.inputs.shell)];
-        // Windows's programs cannot run in the sandbox, and WSL is slow to look at their folders.
-        let folders = host.path_folders().map(Path::new).filter(|folder| !folder.starts_with("/mnt/c"));
-        let folders = folders.chain(shells.iter().filter_map(|shell| shell.parent()));
-        let toolchains: Vec<_> =
-            folders.flat_map(|folder| [toolchain_of(folder), folder].map(Path::to_owned)).collect();
-        for tool in named(TOOL_VARIABLES).chain(toolchains).chain(shells).chain([self.inputs.peri.clone()]) {
-            let is_users_own = resolve_links(&tool).starts_with(&self.inputs.home) && tool.is_dir();
-            if !self.views.exposes(&resolve_links(&tool)) {
-                self.expose_tools(&tool, if is_users_own { View::Cache } else { View::Read });
+        let included = references::referenced(&home);
+        for path in &included {
+            if !matches!(self.views.0.get(path), Some(View::Copy(_) | View::Redacted(_)))
+                && !self.views.exposes(&resolve_links(path))
+            {
+                self.expose_tools(path, View::Read);
             }
-            self.keep_links(&tool);
         }
+        included
     }
 
     fn add_project(&mut self) {
@@ -133,6 +118,10 @@ impl Policy {
         if let Some(git) = repository::dot_git(&workspace, &home) {
             self.expose(git.parent().unwrap_or(&workspace), View::Read);
             self.git = repository::linked_data(&git).into_iter().chain([git]).collect();
+            // git takes a worktree whose `.git` it cannot see for one that has been deleted.
+            for link in repository::worktree_links(&self.git[0]) {
+                self.expose(&link, View::Read);
+            }
         }
         for path in read {
             self.expose(&path, View::Read);
@@ -143,18 +132,6 @@ impl Policy {
         }
         self.expose(&workspace, View::Write);
         self.views.set(scratch, View::Read);
-    }
-
-    /// Like `expose`, unless the folder is too general to be a toolchain's.
-    fn expose_tools(&mut self, path: &Path, view: View) {
-        let real = resolve_links(path);
-        let Inputs { workspace, home, scratch, .. } = &self.inputs;
-        let is_general = [workspace, home, scratch].iter().any(|own| own.starts_with(&real))
-            || real.strip_prefix(home).is_ok_and(home::is_container)
-            || matches!(self.views.0.get(&real), Some(View::Temporary | View::Empty));
-        if !is_general && !real.starts_with(workspace) {
-            self.expose(path, view);
-        }
     }
 
     /// Shows the real `path`, if there is one, in place of any copies under it.
@@ -196,57 +173,4 @@ impl Policy {
             }
         }
     }
-
-    fn cover_secrets(&mut self, host: &Host) {
-        let home = self.inputs.home.clone();
-        let in_home = |list: &'static str| list.split_whitespace().map(|name| home.join(name));
-        let cargo = host.variable("CARGO_HOME").map(|folder| Path::new(folder).join("credentials.toml"));
-        let existing = in_home(home::PRIVATE).filter(|path| path.exists());
-        let secrets: Vec<_> = existing.chain(in_home(home::CREDENTIALS)).chain(cargo).collect();
-        for path in secrets.into_iter().chain(self.inputs.own_folders.clone()).chain(private_system_files()) {
-            self.cover(&path, View::Hidden);
-        }
-        self.cover(&self.state(), View::Hidden);
-        let configuration =
-            in_home(home::KNOWN_CONFIGURATION).chain(self.git.iter().map(|git| git.join("config")));
-        for path in configuration.collect::<Vec<_>>() {
-            if let Some(view @ View::Redacted(_)) = home::configuration_file(&path) {
-                self.cover(&path, view);
-            }
-        }
-    }
-
-    /// Covers a path that would be exposed, unless the user has asked for that very path.
-    fn cover(&mut self, path: &Path, view: View) {
-        let real = resolve_links(path);
-        let Inputs { workspace, read, write, .. } = &self.inputs;
-        let is_wanted = workspace.starts_with(&real) || read.contains(&real) || write.contains(&real);
-        if self.views.exposes(&real) && !is_wanted {
-            self.covers.set(real, view);
-        }
-    }
-}
-
-/// The folder that has to be readable for the programs in `folder` to run.
-fn toolchain_of(folder: &Path) -> &Path {
-    let is_named = |names: &[&str]| names.iter().any(|name| folder.ends_with(name));
-    let is_toolchain = |parent: &&Path| {
-        is_named(&["node_modules/.bin"])
-            || (is_named(&["bin", "sbin", "shims", "condabin"])
-                && TOOLCHAIN_MARKS.iter().any(|mark| parent.join(mark).exists()))
-    };
-    folder.parent().filter(is_toolchain).unwrap_or(folder)
-}
-
-/// What other users may not read in `/etc`, such as password hashes and host keys, which root could.
-fn private_system_files() -> Vec<PathBuf> {
-    let mut found = Vec::<PathBuf>::new();
-    for entry in WalkBuilder::new("/etc").standard_filters(false).max_depth(Some(3)).build().flatten() {
-        let is_private =
-            !entry.path_is_symlink() && entry.metadata().is_ok_and(|data| home::is_for_owner_only(&data));
-        if is_private && !found.last().is_some_and(|last| entry.path().starts_with(last)) {
-            found.push(entry.into_path());
-        }
-    }
-    found
 }

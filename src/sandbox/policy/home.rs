@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::view::{View, Views};
 use crate::files;
+use crate::sandbox::view::{View, Views};
 use crate::secrets::files::{is_in_secret_folder, is_secret};
 use crate::secrets::without_secrets;
 
 /// Toolchains and their caches. Others are found through `PATH`.
-pub const TOOLCHAINS: &str = ".cache .cargo .rustup go .npm .nvm .fnm .volta .bun .deno .yarn .pnpm-store .node-gyp \
+pub const TOOLCHAINS: &str = ".cache .cargo .rustup .npm .nvm .fnm .volta .bun .deno .yarn .pnpm-store .node-gyp \
     .pyenv .conda .mamba .pixi .virtualenvs .rbenv .rvm .gem .m2 .gradle .ivy2 .sbt .sdkman .jdks .konan .dotnet .nuget \
     .asdf .ghcup .cabal .stack .opam .mix .hex .pub-cache .swiftpm .julia .ccache .conan2 .elan .nix-profile \
     .local/bin .local/lib .local/pipx .local/share/uv .local/share/pnpm .local/share/pipx .local/share/mise \
@@ -65,6 +65,11 @@ fn is_among(list: &str, relative: &Path) -> bool {
     list.split_whitespace().any(|name| relative == Path::new(name))
 }
 
+pub fn has_private_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    PRIVATE_WORDS.iter().any(|word| name.contains(word))
+}
+
 pub fn is_container(relative: &Path) -> bool {
     DATA.iter().chain([&SETTINGS]).any(|name| relative == Path::new(name))
 }
@@ -94,11 +99,10 @@ fn copy_container(home: &Path, relative: &Path, views: &mut Views) {
 fn copy(home: &Path, relative: &Path, is_known: bool, budget: &mut usize, views: &mut Views) {
     let path = home.join(relative);
     let Ok(metadata) = path.metadata() else { return };
-    let name = relative.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_private = is_among(PRIVATE, relative)
         || is_in_secret_folder(relative)
-        || name == "periwinkle"
-        || PRIVATE_WORDS.iter().any(|word| name.contains(word))
+        || relative.ends_with("periwinkle")
+        || has_private_name(relative)
         || (!is_known && is_for_owner_only(&metadata));
     if is_private || is_among(TOOLCHAINS, relative) {
         return;
