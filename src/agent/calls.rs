@@ -9,7 +9,7 @@ use super::window::Room;
 use super::{Agent, TurnError};
 use crate::model::{Message, Reply, ToolCall};
 use crate::protocol::Level;
-use crate::tools::Request;
+use crate::tools::{CallResult, Request};
 
 /// Why a call was not run.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,9 +48,7 @@ impl Agent {
             let mut message = match skip {
                 Some(reason) => self.skipped(call, reason),
                 None => {
-                    let request =
-                        Request { tool: &call.name, arguments: call.arguments.as_ref(), room: room.bytes() };
-                    let result = self.tools.run(request, cancel).await;
+                    let result = self.run_call(call, room.bytes(), cancel).await;
                     repetition.record(call, &result.finding);
                     if result.is_refused {
                         skip = Some(Skip::EarlierRefusal);
@@ -86,6 +84,23 @@ impl Agent {
             Verdict::Stop(cycle) => return Err(TurnError::Repetition(cycle.to_string())),
         }
         Ok(())
+    }
+
+    async fn run_call(&self, call: &ToolCall, room: usize, cancel: &CancellationToken) -> CallResult {
+        let hurry = CancellationToken::new();
+        let request =
+            Request { tool: &call.name, arguments: call.arguments.as_ref(), room, hurry: hurry.clone() };
+        let mut steering = self.steering.subscribe();
+        let hurrying = async {
+            let _ = steering.wait_for(|messages| !messages.is_empty()).await;
+            hurry.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = self.tools.run(request, cancel) => result,
+            never = hurrying => never,
+        }
     }
 
     /// If there is no reason, the call is counted towards `max-calls`.

@@ -118,7 +118,7 @@ impl Agent {
 
     /// Adds a note for each job that has ended, and the messages that the user has sent into the turn.
     pub fn add_pending_messages(&mut self) {
-        for notice in self.tools.jobs().take_notices() {
+        for notice in self.tools.jobs().take_notices(&self.tools.usual()) {
             self.conversation.push(Message::note(notice));
         }
         if !self.steering.borrow().is_empty() {
@@ -143,6 +143,11 @@ impl Agent {
                     .await?;
             } else if let Some(reason) = reply.cut_short {
                 return Err(TurnError::CutShort(reason));
+            } else if let jobs @ [_, ..] = &self.jobs_about_to_be_lost()[..] {
+                self.conversation.push(Message::note(format!(
+                    "Your answer would stop what is still running:\n{}\nIf its result matters, use check_async_tasks wait. Otherwise give your whole answer again.",
+                    crate::jobs::lines(jobs)
+                )));
             } else if self.steering.borrow().is_empty() {
                 if reply.text().trim().is_empty() {
                     self.notify(Level::Warning, "The model ended its turn without an answer.");
@@ -150,6 +155,11 @@ impl Agent {
                 return Ok(reply.text());
             }
         }
+    }
+
+    /// Where the end of the turn stops every job, the model gets one chance to wait for those that it may have forgotten.
+    fn jobs_about_to_be_lost(&self) -> Vec<Arc<crate::jobs::Job>> {
+        if self.tools.outlives_turn() { Vec::new() } else { self.tools.jobs().take_unexpected() }
     }
 
     async fn model(&self, cancel: &CancellationToken) -> Result<Arc<Model>, TurnError> {

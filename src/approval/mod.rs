@@ -45,6 +45,7 @@ pub enum Subject {
         shell: Shell,
         folder: String,
         leaves_sandbox: bool,
+        outlives_peri: bool,
     },
     /// Keys for a program that is running in a terminal.
     Input {
@@ -86,8 +87,13 @@ impl Policy<'_> {
     /// May walk the disk and run git, so this must not be called on the runtime's thread.
     pub fn judge(&self, subject: &Subject) -> Verdict {
         match subject {
-            Subject::Command { text, shell, folder, leaves_sandbox } => {
-                self.command(text, shell, folder, *leaves_sandbox)
+            Subject::Command { text, shell, folder, leaves_sandbox, outlives_peri } => {
+                let mut verdict = self.command(text, shell, folder, *leaves_sandbox);
+                if *outlives_peri && self.mode() != ApprovalMode::All {
+                    verdict.concerns.push(Reason::OutlivesPeri.into());
+                    verdict.grant = None;
+                }
+                verdict
             }
             Subject::Input { text, shell, job, is_confined } => self.input(text, shell, job, *is_confined),
             Subject::ServerTool { name } => self.server_tool(name),

@@ -26,8 +26,9 @@ impl Verdict {
         self.denied_by.is_none() && self.concerns.is_empty()
     }
 
+    /// Whether a wider sandbox might do instead.
     pub fn leaves_sandbox(&self) -> bool {
-        self.concerns.iter().any(|concern| concern.reason == Reason::LeavesSandbox)
+        self.concerns.last().is_some_and(|concern| concern.reason == Reason::LeavesSandbox)
     }
 }
 
@@ -137,6 +138,8 @@ pub enum Reason {
     RuleIsForItAlone,
     #[error("outside the sandbox it can read, change and send anything that you can")]
     LeavesSandbox,
+    #[error("it goes on running after peri has exited")]
+    OutlivesPeri,
     #[error("{0} decides what runs, or could not be brought back")]
     Protected(String),
 

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Label;
-use crate::output::{Capture, Cursor};
-use crate::process::{Daemon, Exit, Input};
+use crate::output::{Capture, Cursor, Seen};
+use crate::process::{Daemon, Discipline, Exit, Input};
 use crate::protocol::Size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub enum Worker {
         /// The same process as commands see it, which differs in the sandbox.
         own_pid: u32,
         has_terminal: bool,
+        /// It runs on the far side of `ssh` or `wsl.exe`.
+        is_relayed: bool,
     },
     ChildAgent,
 }
@@ -74,6 +76,11 @@ enum Placement {
 /// Requests for the supervisor to check whether a lingering job still has processes. Dropping one answers it.
 pub(super) type RecheckRequests = mpsc::UnboundedReceiver<oneshot::Sender<()>>;
 
+pub(super) struct KeepRequest {
+    pub log: PathBuf,
+    pub outcome: oneshot::Sender<std::io::Result<()>>,
+}
+
 /// A running or finished command or child agent.
 pub struct Job {
     pub id: String,
@@ -96,6 +103,15 @@ pub struct Job {
     /// The job's end starts a turn, if none is running.
     wakes_model: AtomicBool,
     rechecks: mpsc::UnboundedSender<oneshot::Sender<()>>,
+    /// What the model has been shown of each stream.
+    pub(super) seen: Mutex<[Seen; 2]>,
+    /// The job's own log, once it has been set to outlive peri.
+    pub(super) kept: watch::Sender<Option<PathBuf>>,
+    /// A request to keep the job, for the task that reads its output.
+    pub(super) keep_request: Mutex<Option<KeepRequest>>,
+    pub(super) keep_requested: Notify,
+    /// The model has not asked for this to be a job, and so may be counting on its result.
+    pub(super) is_unexpected: AtomicBool,
 }
 
 impl Job {
@@ -123,6 +139,11 @@ impl Job {
             placement: Mutex::new(Placement::Foreground),
             end_reported: AtomicBool::new(false),
             rechecks,
+            seen: Mutex::default(),
+            kept: watch::Sender::new(None),
+            keep_request: Mutex::default(),
+            keep_requested: Notify::new(),
+            is_unexpected: AtomicBool::new(false),
         };
         (Arc::new(job), requests)
     }
@@ -142,6 +163,29 @@ impl Job {
 
     pub fn is_background(&self) -> bool {
         matches!(*self.placement.lock(), Placement::Background { .. })
+    }
+
+    /// Whether the job is to outlive peri.
+    pub fn is_kept(&self) -> bool {
+        self.kept.borrow().is_some()
+    }
+
+    /// Call this when the job goes on in the background although the model had not asked for that.
+    pub fn mark_unexpected(&self) {
+        self.is_unexpected.store(true, Relaxed);
+    }
+
+    /// `None` once the terminal has been closed.
+    pub(super) fn discipline(&self) -> Option<Discipline> {
+        self.input.lock().as_ref().map(Input::discipline)
+    }
+
+    /// The size at which the log of a background job has it stopped.
+    pub(super) fn log_cap(&self) -> Option<u64> {
+        match *self.placement.lock() {
+            Placement::Background { log_cap } if !self.is_kept() => Some(log_cap),
+            _ => None,
+        }
     }
 
     pub fn has_terminal(&self) -> bool {
@@ -172,7 +216,8 @@ impl Job {
     /// Asks the supervisor to stop the job. If there are several causes, the first is the one reported.
     pub fn stop(&self, cause: Cause) {
         let is_too_late = matches!(cause, Cause::Timeout(_)) && self.has_exited.load(Relaxed);
-        if self.is_running() && !is_too_late {
+        let is_spared = self.is_kept() && matches!(cause, Cause::Shutdown | Cause::LogCap(_));
+        if self.is_running() && !is_too_late && !is_spared {
             self.cause.lock().get_or_insert(cause);
             self.stopping.cancel();
         }
@@ -205,6 +250,11 @@ impl Job {
     /// Types into a TTY job. Returns false if the job cannot take input.
     pub fn write(&self, bytes: Vec<u8>) -> bool {
         self.streams().iter_mut().for_each(Capture::mark);
+        self.write_more(bytes)
+    }
+
+    /// Continues what `write` has begun.
+    pub fn write_more(&self, bytes: Vec<u8>) -> bool {
         self.has_terminal() && self.send_input(bytes)
     }
 
@@ -262,11 +312,8 @@ impl Job {
 
     /// Stops a background job if `logged` bytes are more than its cap.
     pub(super) fn check_log_cap(&self, logged: u64) {
-        let placement = *self.placement.lock();
-        if let Placement::Background { log_cap } = placement
-            && logged > log_cap
-        {
-            self.stop(Cause::LogCap(log_cap));
+        if let Some(cap) = self.log_cap().filter(|cap| logged > *cap) {
+            self.stop(Cause::LogCap(cap));
         }
     }
 

@@ -2,16 +2,20 @@
 
 mod daemons;
 mod job;
+mod keeping;
+mod prompting;
 mod pump;
 mod report;
 mod supervise;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use job::{Cause, Ending, Job, Origin, Phase, Worker};
+pub use report::{Detail, Report, Usual};
 
 use self::daemons::Daemons;
 use crate::output::{Capture, first_line};
@@ -36,6 +40,10 @@ pub enum JobError {
     Unknown { id: String, candidates: String },
     #[error("`{id}` could mean several jobs:\n{candidates}")]
     Ambiguous { id: String, candidates: String },
+    #[error("several jobs are running, so give task_id:\n{0}")]
+    Several(String),
+    #[error("{id} cannot be kept: {reason}")]
+    NotKept { id: String, reason: String },
     #[error("peri is shutting down")]
     Closed,
 }
@@ -47,6 +55,8 @@ pub struct Label {
     pub shell: String,
     pub folder: String,
     pub origin: Origin,
+    /// The variables that hold secrets, and that the command was therefore not given.
+    pub withheld: Vec<String>,
     /// `None` outside the sandbox.
     pub confinement: Option<Confinement>,
 }
@@ -69,6 +79,8 @@ pub struct Jobs {
     all: Mutex<Option<Vec<Arc<Job>>>>,
     changed: watch::Sender<()>,
     daemons: Arc<Daemons>,
+    /// Shared with child agents, like `daemons`.
+    kept: Arc<Mutex<Vec<Arc<Job>>>>,
 }
 
 impl Jobs {
@@ -86,6 +98,7 @@ impl Jobs {
             all: Mutex::new(Some(Vec::new())),
             changed: watch::Sender::new(()),
             daemons: Arc::default(),
+            kept: Arc::default(),
         })
     }
 
@@ -99,6 +112,7 @@ impl Jobs {
             all: Mutex::new(Some(Vec::new())),
             changed: watch::Sender::new(()),
             daemons: self.daemons.clone(),
+            kept: self.kept.clone(),
         })
     }
 
@@ -165,7 +179,7 @@ impl Jobs {
         let mut process = self.scratch.spawner().spawn_in(&invocation, enclosure)?;
         let id = unused_id(all);
         let (terminal, logs): (_, &[_]) = match invocation.io {
-            Io::Pipe => (None, &["log"]),
+            Io::Pipe | Io::Log(_) => (None, &["log"]),
             Io::Terminal(size) => (Some(size), &["log"]),
             Io::TwoPipes | Io::Duplex | Io::Files(_) => (None, &["stdout.log", "stderr.log"]),
         };
@@ -184,9 +198,14 @@ impl Jobs {
             pid: process.tree.pid(),
             own_pid: process.tree.own_pid(),
             has_terminal: terminal.is_some(),
+            is_relayed: invocation.relay.is_some(),
         };
         let (job, rechecks) = Job::new(id, label, worker, streams, process.input.take());
         all.push(job.clone());
+        if let Io::Log(log) = &invocation.io {
+            process.tree.release();
+            self.note_kept(&job, log.clone());
+        }
         if background {
             self.move_to_background(&job);
         }
@@ -209,6 +228,7 @@ impl Jobs {
         let (job, _) = Job::new(unused_id(all), label, Worker::ChildAgent, vec![report], None);
         all.push(job.clone());
         self.move_to_background(&job);
+        job.mark_unexpected();
         let work = work(job.clone());
         let jobs = self.clone();
         let adopted = job.clone();
@@ -278,6 +298,16 @@ impl Jobs {
         }
     }
 
+    /// Like `find`, but no ID means the only running job, or with none running the latest.
+    pub fn find_or_only(&self, id: &str) -> Result<Arc<Job>, JobError> {
+        match &self.running()[..] {
+            _ if !id.trim().is_empty() => self.find(id),
+            [] => self.background().pop().map_or_else(|| self.find(id), Ok),
+            [only] => Ok(only.clone()),
+            several => Err(JobError::Several(lines(several))),
+        }
+    }
+
     /// Takes any unique start of an ID, with or without `job_`.
     pub fn find(&self, id: &str) -> Result<Arc<Job>, JobError> {
         let wanted = format!("job_{}", id.trim().to_lowercase().trim_start_matches("job_"));
@@ -299,12 +329,19 @@ impl Jobs {
     }
 
     /// One notice for each job whose end the model has not been told of. Those ends then count as reported.
-    pub fn take_notices(&self) -> Vec<String> {
+    pub fn take_notices(&self, usual: &Usual) -> Vec<String> {
         let notice = |job: Arc<Job>| {
-            job.mark_reported();
-            format!("A background job has ended.\n{}", job.report())
+            let report = job.report(usual, Detail::Notice);
+            format!("A background job has ended.\n{}\n{}", report.details, report.output)
+                .trim_end()
+                .to_owned()
         };
         self.select(Job::has_unreported_end).into_iter().map(notice).collect()
+    }
+
+    /// The running jobs that the model had not asked for as such. Each is returned only once.
+    pub fn take_unexpected(&self) -> Vec<Arc<Job>> {
+        self.select(|job| job.is_running() && !job.is_kept() && job.is_unexpected.swap(false, Relaxed))
     }
 
     /// Whether a job has ended that should start a turn.
@@ -333,7 +370,7 @@ impl Jobs {
         let stopped = all.iter().filter(|job| job.is_background() && job.cause() == Some(Cause::Shutdown));
         let stopped =
             stopped.map(|job| format!("{} ({})", job.id, first_line(&job.label.command, 60))).collect();
-        for job in all {
+        for job in all.into_iter().filter(|job| !job.is_kept()) {
             job.ended().await;
         }
         stopped

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Read;
-use std::path::PathBuf;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -16,6 +16,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Job;
+use crate::files;
 use crate::output::Clixml;
 use crate::process::{Daemon, Output};
 
@@ -29,6 +30,8 @@ pub enum Source {
     Stream(Output),
     /// A log that another program writes, which has to be polled.
     File(PathBuf),
+    /// The same, for a log that stays.
+    KeptLog(PathBuf),
 }
 
 /// A status report that `shell::wrapper` puts in the output, from the far side of `wsl.exe` or `ssh`.
@@ -96,18 +99,34 @@ impl<'a> Pump<'a> {
     pub async fn run(&self, index: usize, source: Source, mut filter: Filter, gone: &CancellationToken) {
         let mut deliver = |bytes: &[u8]| self.job.feed(index, &filter.apply(bytes));
         match source {
-            Source::Stream(output) => drain_stream(output, &mut deliver, gone).await,
-            Source::File(path) => self.follow_file(path, &mut deliver, gone).await,
+            Source::Stream(output) => {
+                if let Some((log, start)) = self.drain_stream(output, &mut deliver, gone).await {
+                    self.follow_file(&log, start, &mut deliver, gone).await;
+                }
+            }
+            Source::KeptLog(path) => self.follow_file(&path, 0, &mut deliver, gone).await,
+            Source::File(path) => {
+                self.follow_file(&path, 0, &mut deliver, gone).await;
+                let _ = std::fs::remove_file(path);
+            }
         }
         deliver(&[]);
     }
 
-    async fn follow_file(&self, path: PathBuf, deliver: &mut impl FnMut(&[u8]), gone: &CancellationToken) {
+    async fn follow_file(
+        &self,
+        path: &Path,
+        start: u64,
+        deliver: &mut impl FnMut(&[u8]),
+        gone: &CancellationToken,
+    ) {
         let mut file = None;
         let mut buffer = vec![0; CHUNK];
         loop {
             let was_gone = gone.is_cancelled();
-            file = file.or_else(|| File::open(&path).ok());
+            file = file.or_else(|| {
+                File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(start)).map(|_| file)).ok()
+            });
             match file.as_mut().and_then(|file| file.read(&mut buffer).ok()) {
                 Some(length @ 1..) => {
                     deliver(&buffer[..length]);
@@ -118,32 +137,63 @@ impl<'a> Pump<'a> {
                 _ => drop(gone.run_until_cancelled(sleep(FILE_POLL)).await),
             }
         }
-        drop(file);
-        let _ = std::fs::remove_file(path);
     }
-}
 
-async fn drain_stream(mut output: Output, deliver: &mut impl FnMut(&[u8]), gone: &CancellationToken) {
-    let mut buffer = vec![0; CHUNK];
-    let mut deadline = pin!(gone.cancelled().then(|()| sleep(Output::DRAIN)).fuse());
-    let mut drained = 0;
-    while drained < MOST_DRAINED {
-        let overdue = deadline.is_terminated();
-        let length = tokio::select! {
-            biased;
-            length = output.read(&mut buffer) => length,
-            () = &mut deadline => continue,
-            () = std::future::ready(()), if overdue => break,
-        };
-        if length == 0 {
-            return;
+    /// If the job is set to be kept meanwhile, returns its new log and where the unread part of that starts.
+    async fn drain_stream(
+        &self,
+        mut output: Output,
+        deliver: &mut impl FnMut(&[u8]),
+        gone: &CancellationToken,
+    ) -> Option<(PathBuf, u64)> {
+        let mut buffer = vec![0; CHUNK];
+        let mut deadline = pin!(gone.cancelled().then(|()| sleep(Output::DRAIN)).fuse());
+        let mut keep_requested = pin!(self.job.keep_requested.notified());
+        let mut drained = 0;
+        while drained < MOST_DRAINED {
+            let overdue = deadline.is_terminated();
+            let length = tokio::select! {
+                biased;
+                () = &mut keep_requested => {
+                    keep_requested.set(self.job.keep_requested.notified());
+                    match self.keep(Some(&output)) {
+                        None => continue,
+                        kept => return kept,
+                    }
+                }
+                length = output.read(&mut buffer) => length,
+                () = &mut deadline => continue,
+                () = std::future::ready(()), if overdue => break,
+            };
+            if length == 0 {
+                deliver(&[]);
+                // A job that has closed its output can be kept all the same.
+                gone.run_until_cancelled(keep_requested).await?;
+                return self.keep(None);
+            }
+            deliver(&buffer[..length]);
+            drained += if gone.is_cancelled() && !output.has_spooled() { length } else { 0 };
+            // A flood must not starve the keyboard.
+            tokio::task::yield_now().await;
         }
-        deliver(&buffer[..length]);
-        drained += if gone.is_cancelled() && !output.has_spooled() { length } else { 0 };
-        // A flood must not starve the keyboard.
-        tokio::task::yield_now().await;
+        output.discard_rest();
+        None
     }
-    output.discard_rest();
+
+    /// Answers the request to keep the job, by starting its own log with what it has printed so far.
+    fn keep(&self, output: Option<&Output>) -> Option<(PathBuf, u64)> {
+        let request = self.job.keep_request.lock().take()?;
+        let start_log = || {
+            let mut log = files::append(&request.log)?;
+            let earlier = self.job.log_paths().first().and_then(|path| File::open(path).ok());
+            let length = earlier.map_or(Ok(0), |mut earlier| std::io::copy(&mut earlier, &mut log))?;
+            output.map_or(Ok(()), |output| output.hand_over(log.into())).map(|()| length)
+        };
+        let started = start_log();
+        let length = started.as_ref().ok().copied();
+        let _ = request.outcome.send(started.map(drop));
+        Some((request.log, length?))
+    }
 }
 
 impl Filter {

@@ -38,6 +38,7 @@ pub async fn supervise(
             // The launcher itself speaks only if it fails.
             (1, Source::Stream(output), Filter::None),
         ],
+        Io::Log(log) => vec![(0, Source::KeptLog(log), Filter::None)],
         _ => [(0, Source::Stream(output), filter)]
             .into_iter()
             .chain(errors.map(|errors| (1, Source::Stream(errors), Filter::None)))
@@ -89,7 +90,13 @@ async fn local(
     last_recheck: &mut Option<tokio::sync::oneshot::Sender<()>>,
 ) -> Option<Exit> {
     let run = async {
-        let exit = tree.exited().await;
+        let mut kept = job.kept.subscribe();
+        let exit = loop {
+            tokio::select! {
+                exit = tree.exited() => break exit,
+                _ = kept.changed() => tree.release(),
+            }
+        };
         job.cancel_timeout();
         let mut survivors = tree.survivors().await;
         for millis in SETTLE_MILLIS {
@@ -106,6 +113,7 @@ async fn local(
         while !tree.survivors().await.is_empty() {
             *last_recheck = None;
             tokio::select! {
+                _ = kept.changed() => tree.release(),
                 () = tree.wait_until_empty() => {}
                 request = rechecks.recv() => *last_recheck = request,
             }

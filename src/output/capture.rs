@@ -24,6 +24,8 @@ pub struct Capture {
     screen: Option<Box<Screen>>,
     store: Store,
     received: u64,
+    received_at_mark: u64,
+    has_terminal: bool,
     finished: bool,
     /// Where in the log `until` starts to look.
     search_from: u64,
@@ -32,6 +34,15 @@ pub struct Capture {
 /// How far a reader of a capture has got.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Cursor(u64);
+
+/// What a reader has been shown of a capture, including the part that could still change.
+#[derive(Default)]
+pub struct Seen {
+    received: u64,
+    cursor: Cursor,
+    unsettled: String,
+    marks: String,
+}
 
 impl Capture {
     pub fn new(encoding: Encoding, terminal: Option<Size>, log: Option<PathBuf>, log_limit: u64) -> Self {
@@ -42,6 +53,8 @@ impl Capture {
             screen: terminal.map(|size| Box::new(Screen::new(size))),
             store: Store::new(Log::new(log, log_limit)),
             received: 0,
+            received_at_mark: 0,
+            has_terminal: terminal.is_some(),
             finished: false,
             search_from: 0,
         }
@@ -138,6 +151,47 @@ impl Capture {
         if self.is_binary() { self.summarise_binary(&text) } else { text }
     }
 
+    /// The output from the first line that `seen` lacks or that has been redrawn. A full screen is given whole. Empty if
+    /// nothing has changed.
+    pub fn news(&self, seen: &mut Seen) -> String {
+        seen.received = self.received;
+        let partial = self.partial();
+        let text = self.since(&mut seen.cursor) + &partial;
+        let before = std::mem::replace(&mut seen.unsettled, partial);
+        let marks = self.screen.as_ref().map(|screen| screen.marks()).unwrap_or_default();
+        let has_new_marks = std::mem::replace(&mut seen.marks, marks.clone()) != marks;
+        if text.trim_end() == before.trim_end() && !has_new_marks {
+            return String::new();
+        }
+        let is_full_screen = self.screen.as_ref().is_some_and(|screen| screen.is_full_screen());
+        let lines = text.split_inclusive('\n').zip(before.split_inclusive('\n'));
+        let known = lines.take_while(|(new, old)| {
+            !is_full_screen && new.ends_with('\n') && new.trim_end() == old.trim_end()
+        });
+        let new = &text[known.map(|(line, _)| line.len()).sum()..];
+        if !self.has_terminal {
+            return new.to_owned();
+        }
+        let rows = new.strip_prefix('\n').unwrap_or(new).lines().map(str::trim_end);
+        rows.chain(Some(marks.as_str()).filter(|marks| !marks.is_empty())).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn has_news(&self, seen: &Seen) -> bool {
+        self.received > seen.received
+    }
+
+    pub fn is_at_prompt(&self) -> bool {
+        self.screen.as_ref().is_some_and(|screen| screen.is_at_prompt())
+    }
+
+    pub fn application_cursor(&self) -> bool {
+        self.screen.as_ref().is_some_and(|screen| screen.application_cursor())
+    }
+
+    pub fn has_output_since_mark(&self) -> bool {
+        self.received > self.received_at_mark
+    }
+
     fn is_binary(&self) -> bool {
         self.cleaner.non_text_chars >= 16 && self.cleaner.non_text_chars * 10 > self.received * 3
     }
@@ -154,6 +208,7 @@ impl Capture {
 
     /// Later searches ignore what has been written so far.
     pub fn mark(&mut self) {
+        self.received_at_mark = self.received;
         self.search_from = self.store.log.len() + self.partial().len() as u64;
     }
 

@@ -11,7 +11,7 @@ mod screen;
 mod store;
 mod text;
 
-pub use capture::{Capture, Cursor};
+pub use capture::{Capture, Cursor, Seen};
 pub use clixml::Clixml;
 pub use decoder::Encoding;
 pub use diff::{Diff, cut_line};

@@ -7,6 +7,8 @@ use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to
 use super::store::Store;
 use crate::protocol::Size;
 
+const MOST_HIGHLIGHTS: usize = 8;
+
 /// A terminal emulator without scrollback. Rows that scroll off the main screen go to the store as plain
 /// text.
 pub struct Screen(vt100::Parser<Hooks>);
@@ -78,11 +80,70 @@ impl Screen {
         let mut text = String::new();
         let range = vt100::capture::BasicFormattedCaptureRange::Full(&mut state);
         if self.is_full_screen() {
-            return format!("\n{}", self.0.screen().contents());
+            let rows: Vec<_> =
+                self.0.screen().rows(0, u16::MAX).map(|row| row.trim_end().to_owned()).collect();
+            return format!("\n{}", rows.join("\n").trim_end());
         }
         let _ = self.0.screen().write_contents_formatted_basic(&mut text, range);
         let text: String = basic_formatted_to_plain(&text).collect();
         text.trim_end_matches('\n').to_owned()
+    }
+
+    /// Whether the screen looks as if the program has asked something, and not merely finished a line.
+    pub fn is_at_prompt(&self) -> bool {
+        let screen = self.0.screen();
+        self.is_full_screen() || screen.hide_cursor() || screen.cursor_position().1 > 0
+    }
+
+    /// What the plain text does not show: where the cursor is on a full screen, and which text stands out.
+    pub fn marks(&self) -> String {
+        let screen = self.0.screen();
+        let (row, column) = screen.cursor_position();
+        let shows_cursor = self.is_full_screen() && !screen.hide_cursor();
+        let cursor = shows_cursor.then(|| format!("cursor at row {}, column {}", row + 1, column + 1));
+        let place =
+            |row: u16| if self.is_full_screen() { format!(" in row {}", row + 1) } else { String::new() };
+        let highlights = self.highlights();
+        // A screen with many is colourful, not a menu.
+        let few = highlights.iter().filter(|_| highlights.len() <= MOST_HIGHLIGHTS);
+        let marks: Vec<_> = cursor
+            .into_iter()
+            .chain(few.map(|(row, text)| format!("highlighted{}: {text:?}", place(*row))))
+            .collect();
+        if marks.is_empty() { String::new() } else { format!("[{}]", marks.join("; ")) }
+    }
+
+    /// The text of each row that has another background than most text has.
+    fn highlights(&self) -> Vec<(u16, String)> {
+        let screen = self.0.screen();
+        let (rows, columns) = screen.size();
+        let cells = |row| (0..columns.get()).filter_map(move |column| screen.cell(row, column));
+        let background = |cell: &vt100::Cell| {
+            if cell.inverse() { (true, cell.fgcolor()) } else { (false, cell.bgcolor()) }
+        };
+        let mut counts = Vec::<(_, usize)>::new();
+        for cell in (0..rows.get()).flat_map(cells).filter(|cell| !cell.contents().trim().is_empty()) {
+            match counts.iter_mut().take(16).find(|(known, _)| *known == background(cell)) {
+                Some((_, count)) => *count += 1,
+                None => counts.push((background(cell), 1)),
+            }
+        }
+        // Only a program that paints much of the screen has a background of its own. In a short menu, the chosen item
+        // may have more letters than the rest.
+        let painted =
+            counts.iter().max_by_key(|(_, count)| *count).filter(|(_, count)| *count > columns.get().into());
+        let usual = painted.map_or((false, vt100::Color::Default), |(known, _)| *known);
+        let text = |row| {
+            let shown = |cell: &vt100::Cell| {
+                if background(cell) != usual && cell.has_contents() {
+                    cell.contents().to_owned()
+                } else {
+                    " ".into()
+                }
+            };
+            cells(row).map(shown).collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
+        };
+        (0..rows.get()).map(|row| (row, text(row))).filter(|(_, text)| !text.is_empty()).collect()
     }
 
     /// Whether the program is using the alternate screen.

@@ -17,13 +17,13 @@ pub use collect::{Bounds, Collected, RunError};
 pub use scratch::Scratch;
 #[cfg(unix)]
 pub use unix::{
-    Input, Mark, Output, Spawner, Streams, TerminalLoan, Tree, fail_background_reads, hide_variables,
-    is_ignored, is_in_background, normalise_signals, run_internal_role, suspend,
+    Input, Mark, Output, Spawner, Streams, TerminalLoan, Tree, activity, fail_background_reads,
+    hide_variables, is_ignored, is_in_background, normalise_signals, run_internal_role, suspend,
 };
 #[cfg(target_os = "linux")]
 pub use unix::{Launched, Parent, launch, lead_session};
 #[cfg(windows)]
-pub use windows::{Input, Output, Spawner, Tree, run_internal_role};
+pub use windows::{Input, Output, Spawner, Tree, activity, run_internal_role};
 
 use crate::protocol::Size;
 
@@ -57,6 +57,8 @@ pub enum Io {
     /// PowerShell writes its stdout and stderr to these files itself.
     Files([PathBuf; 2]),
     Terminal(Size),
+    /// Stdout and stderr go straight to this new file, so that the command does not need peri.
+    Log(PathBuf),
 }
 
 /// `ssh` or `wsl.exe`. Its stdin is held open as a lifeline: closing that ends the far command.
@@ -113,6 +115,28 @@ pub fn own_program() -> io::Result<PathBuf> {
     let link =
         Some(PathBuf::from("/proc/self/exe")).filter(|link| cfg!(target_os = "linux") && link.exists());
     link.map_or_else(std::env::current_exe, Ok)
+}
+
+/// How a terminal is set to pass input on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Discipline {
+    Lines,
+    /// By the line, without echo.
+    Password,
+    /// Key by key.
+    Keys,
+}
+
+/// What a command in a terminal is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    /// It is blocked until input comes.
+    Reading,
+    /// It takes keys, and waits for several things at once, of which those may be one.
+    Listening,
+    /// It is computing, or waiting for something else.
+    Busy,
+    Unknown,
 }
 
 /// How the first process of a tree ended.

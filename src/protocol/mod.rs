@@ -4,6 +4,7 @@ mod asker;
 mod call;
 mod channel;
 mod input;
+pub mod keys;
 mod menu;
 mod query;
 mod question;

@@ -115,6 +115,9 @@ impl State {
         if !stopped.is_empty() {
             self.say(Level::Warning, format!("Stopped {}.", stopped.join(", ")));
         }
+        for kept in jobs.kept() {
+            self.say(Level::Warning, format!("Kept running: {kept}"));
+        }
         self.sandbox.close().await;
         // A background child agent may have changed files since the last turn.
         self.checkpoints.end_turn().await;

@@ -257,7 +257,7 @@ impl Sandbox {
             self.surroundings.events.notice(Level::Warning, &text);
             notes.push(format!("{text} If that should last, run it with outside_sandbox: true."));
         }
-        notes.extend(explain(ran, &instance.policy(), &instance.covers(), &self.withheld_variables()));
+        notes.extend(explain(ran, &instance.policy(), &instance.covers()));
         notes.into_iter().map(|note| format!("Sandbox: {note}")).collect()
     }
 

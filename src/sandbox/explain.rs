@@ -80,8 +80,7 @@ impl Ran<'_> {
     }
 }
 
-/// `withheld` names the variables that the command did not get.
-pub fn explain(ran: &Ran, policy: &Policy, covers: &Views, withheld: &[String]) -> Vec<String> {
+pub fn explain(ran: &Ran, policy: &Policy, covers: &Views) -> Vec<String> {
     let has_any = |text: &str, phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let mut notes = Vec::new();
     // git exits with 0 after some of these.
@@ -113,11 +112,6 @@ pub fn explain(ran: &Ran, policy: &Policy, covers: &Views, withheld: &[String]) 
             ));
         }
     }
-    let is_wanted =
-        |name: &&String| ran.command.contains(*name) || (ran.has_failed && ran.output.contains(*name));
-    notes.extend(withheld.iter().filter(is_wanted).map(|name| {
-        format!("{name} looks like a secret, so it is not set. The user can pass it with shell-pass-env; or {LEAVE}.")
-    }));
     notes.truncate(MOST_NOTES);
     notes
 }

@@ -37,14 +37,17 @@ const NO_PROMPT: &[(&str, Option<&str>)] = &[
 ];
 
 /// Variables that describe peri's own terminal, which is not the command's.
-const UNSET_PERI_TERMINAL: &[(&str, Option<&str>)] = &[("GPG_TTY", None), ("COLUMNS", None), ("LINES", None)];
+const UNSET_PERI_TERMINAL: &[(&str, Option<&str>)] = &[("COLUMNS", None), ("LINES", None)];
+
+/// Python would hold back what it prints to a pipe, and lose that if it is stopped.
+const PIPED: &[(&str, Option<&str>)] = &[("GPG_TTY", None), ("PYTHONUNBUFFERED", Some("1"))];
 
 const PTY_TERM: &[(&str, Option<&str>)] = &[("TERM", Some("xterm-256color"))];
 
 /// Returns the environment changes for a command run in `mode`. The command can still override any of them.
 pub fn variables(mode: Mode) -> Variables {
     let groups: &[_] = match mode {
-        Mode::Foreground | Mode::Background => &[UNSET_PERI_TERMINAL, NO_PAGER, NO_EDITOR, NO_PROMPT],
+        Mode::Foreground | Mode::Background => &[UNSET_PERI_TERMINAL, PIPED, NO_PAGER, NO_EDITOR, NO_PROMPT],
         Mode::Terminal { attended: false, .. } => &[UNSET_PERI_TERMINAL, PTY_TERM, NO_PAGER, NO_EDITOR],
         Mode::Terminal { attended: true, .. } => &[UNSET_PERI_TERMINAL, PTY_TERM],
     };

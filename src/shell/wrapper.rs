@@ -38,7 +38,7 @@ const PIPED: &str = r#"exec 3<&0 4>&1 5>&2 </dev/null 2>/dev/null
 "#;
 
 /// Runs a command in a terminal, and kills the session once the wrapper has gone.
-const TERMINAL: &str = r#"shift; trap : INT QUIT
+const TERMINAL: &str = r#"shift; trap : INT QUIT; export GPG_TTY="$(tty)"
 (trap '' HUP TERM; while kill -0 $$; do sleep 1; done; pkill -KILL -s $$; kill -KILL 0) >/dev/null 2>&1 &
 "$@"; code=$?; report "exit=$code"; exit $code
 "#;

@@ -20,7 +20,7 @@ use self::key_entry::KeyEntry;
 use self::keyboard::Keyboard;
 use self::lines::Lines;
 use super::printer::{Printer, flush};
-use crate::protocol::{ApprovalMode, Event, Input, Level, Op, Outcome};
+use crate::protocol::{ApprovalMode, Event, Input, Level, Op, Outcome, keys};
 use crate::runtime::{Handle, Ops};
 use crate::secrets::Secrets;
 use crate::tui::overlays::attach::{self, Attached, DETACH};
@@ -189,10 +189,11 @@ impl Plain {
         };
         for event in burst {
             let bytes = match &event {
-                TerminalEvent::Paste(text) => Attached::encode_paste(text),
-                TerminalEvent::Key(key) if key.kind != KeyEventKind::Release => {
-                    self.attached.as_ref().unwrap_or(&Attached::default()).encode(*key)
-                }
+                TerminalEvent::Paste(text) => keys::encode_text(text),
+                TerminalEvent::Key(key) if key.kind != KeyEventKind::Release => keys::encode(
+                    *key,
+                    self.attached.as_ref().is_some_and(|attached| attached.application_cursor),
+                ),
                 _ => {
                     self.send_size();
                     continue;

@@ -10,6 +10,7 @@ mod suspend;
 mod tree;
 #[cfg(target_os = "linux")]
 mod vfork;
+mod waiting;
 mod watchdog;
 
 use std::io;
@@ -27,6 +28,7 @@ pub use startup::{hide_variables, is_ignored, normalise_signals};
 pub use stream::{Input, Output};
 pub use suspend::suspend;
 pub use tree::Tree;
+pub use waiting::activity;
 use watchdog::Watchdog;
 
 use super::{Enclosure, Invocation, Io, Process, SpawnError};
@@ -74,10 +76,18 @@ impl Spawner {
         let devices = enclosure.as_ref().map_or("/dev".into(), |enclosure| enclosure.devices());
         let mut input = None;
         let mut errors = None;
-        let (ours, theirs) = match invocation.io {
-            Io::Terminal(size) => stream::open_terminal(&devices, size)?,
+        let mut with_terminal = None;
+        let (ours, theirs) = match &invocation.io {
+            Io::Terminal(size) => {
+                let (ours, theirs, name) = stream::open_terminal(&devices, *size)?;
+                // gpg's agent prompts for a passphrase on the terminal that this names.
+                with_terminal.insert(invocation.clone()).env.push(("GPG_TTY".into(), Some(name.into())));
+                (ours, theirs)
+            }
+            Io::Log(path) => (pipe()?.0, crate::files::append(path)?.into()),
             _ => pipe()?,
         };
+        let invocation = with_terminal.as_ref().unwrap_or(invocation);
         let stdin = if has_terminal {
             input = Some(Input::new(ours.try_clone()?)?);
             theirs.try_clone()?

@@ -12,16 +12,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::pty;
-use rustix::termios::{Winsize, tcsetwinsize};
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::process::Discipline;
 use crate::protocol::Size;
 
-/// Opens a pseudo-terminal in the folder `devices`, and returns the master (peri's end) and the slave (the command's).
-pub fn open_terminal(devices: &Path, size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
+/// Opens a pseudo-terminal in the folder `devices`, and returns the master (peri's end), the slave (the command's) and its name.
+pub fn open_terminal(devices: &Path, size: Size) -> io::Result<(OwnedFd, OwnedFd, PathBuf)> {
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
     let ours = rustix::fs::open(devices.join("ptmx"), flags, Mode::empty())?;
     pty::grantpt(&ours)?;
@@ -30,7 +31,7 @@ pub fn open_terminal(devices: &Path, size: Size) -> io::Result<(OwnedFd, OwnedFd
     let theirs =
         rustix::fs::open(devices.join(name.strip_prefix("/dev").unwrap_or(&name)), flags, Mode::empty())?;
     tcsetwinsize(&theirs, window(size))?;
-    Ok((ours, theirs))
+    Ok((ours, theirs, name))
 }
 
 fn window(size: Size) -> Winsize {
@@ -123,16 +124,20 @@ impl Output {
     /// Throws away the rest of a stream that a daemon still holds. Closing it would kill the daemon at its next
     /// write, so a `cat` takes it over, which outlives peri and ends with the daemon.
     pub fn discard_rest(self) {
-        let start = || {
-            let stream = self.0.descriptor().try_clone_to_owned()?;
-            rustix::io::ioctl_fionbio(&stream, false)?;
-            let mut cat = tokio::process::Command::new("/bin/sh");
-            cat.args(["-c", "trap '' HUP; command -p cat"]).env_clear().current_dir("/").process_group(0);
-            cat.stdin(stream).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
-        };
-        if let Ok(mut cat) = start() {
-            tokio::spawn(async move { cat.wait().await });
-        }
+        // The daemon then dies at its next write, as it would at peri's exit.
+        let _ = self.hand_over(Stdio::null());
+    }
+
+    /// Has a `cat` copy the rest of the stream to `destination`. It outlives peri, and ends with the stream.
+    pub fn hand_over(&self, destination: Stdio) -> io::Result<()> {
+        let stream = self.0.descriptor().try_clone_to_owned()?;
+        let mut cat = tokio::process::Command::new("/bin/sh");
+        cat.args(["-c", "trap '' HUP; command -p cat"]).env_clear().current_dir("/").process_group(0);
+        rustix::io::ioctl_fionbio(&stream, false)?;
+        let started = cat.stdin(stream).stdout(destination).stderr(Stdio::null()).spawn();
+        let mut cat = started.inspect_err(|_| _ = rustix::io::ioctl_fionbio(self.0.descriptor(), true))?;
+        tokio::spawn(async move { cat.wait().await });
+        Ok(())
     }
 }
 
@@ -168,6 +173,14 @@ impl Input {
     /// Queues `bytes`. Returns false, and drops them, if the program has stopped reading.
     pub fn send(&self, bytes: Vec<u8>) -> bool {
         self.queue.try_send(bytes).is_ok()
+    }
+
+    pub fn discipline(&self) -> Discipline {
+        match tcgetattr(self.fd.get_ref()).map(|settings| settings.local_modes) {
+            Ok(modes) if !modes.contains(LocalModes::ICANON) => Discipline::Keys,
+            Ok(modes) if !modes.contains(LocalModes::ECHO) => Discipline::Password,
+            _ => Discipline::Lines,
+        }
     }
 
     pub fn resize(&self, size: Size) {

@@ -26,6 +26,7 @@ pub struct Tree {
     /// What the last scan found outside that session.
     daemons: Vec<Member>,
     enclosure: Option<Arc<dyn Enclosure>>,
+    is_released: bool,
 }
 
 /// The session's first process, which is reaped only when this is dropped. Until then no other process can be given its
@@ -45,7 +46,15 @@ impl Tree {
         let child_changed = unix::signal(SignalKind::child())?;
         let started = Instant::now();
         let leader = Arc::new(Leader { session: watchdog.watch_new(mark, launch)?, watchdog });
-        Ok(Self { leader, started, child_changed, ended: false, daemons: Vec::new(), enclosure })
+        Ok(Self {
+            leader,
+            started,
+            child_changed,
+            ended: false,
+            daemons: Vec::new(),
+            enclosure,
+            is_released: false,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -98,6 +107,12 @@ impl Tree {
             name: member.name.clone(),
         };
         self.daemons.iter().map(daemon).collect()
+    }
+
+    /// Lets every process outlive peri, unless `stop` is called.
+    pub fn release(&mut self) {
+        self.is_released = true;
+        self.leader.watchdog.forget(self.leader.session);
     }
 
     /// Waits until nothing is running but daemons.
@@ -163,7 +178,7 @@ async fn wait_for_any(members: &[Member]) {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        if !self.ended || (self.enclosure.is_some() && !self.daemons.is_empty()) {
+        if (!self.ended && !self.is_released) || (self.enclosure.is_some() && !self.daemons.is_empty()) {
             let _ = rustix::process::kill_process_group(self.leader.session.leader, Signal::KILL);
             // If peri exits before this thread has finished, the watchdog takes over.
             let leader = self.leader.clone();

@@ -18,7 +18,7 @@ pub use tree::Tree;
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
 use self::tree::JobObject;
-use super::{Enclosure, Invocation, Io, Process, SpawnError};
+use super::{Activity, Discipline, Enclosure, Invocation, Io, Process, SpawnError};
 use crate::protocol::Size;
 
 /// Starts commands, each in a Job Object of its own.
@@ -59,12 +59,22 @@ impl Spawner {
     }
 }
 
+/// Windows does not show what a process is waiting for.
+pub fn activity(_: u32, _: Discipline) -> Activity {
+    Activity::Unknown
+}
+
 fn piped(invocation: &Invocation, job: JobObject) -> io::Result<Process> {
     let mut command = invocation.command();
     let (reader, writer) = io::pipe()?;
     let errors = invocation.keeps_stderr_apart().then(io::pipe).transpose()?;
     let (errors, error_writer) = errors.unzip();
     command.stderr(error_writer.map_or_else(|| writer.try_clone(), Ok)?).stdout(writer);
+    if let Io::Log(path) = &invocation.io {
+        // MSYS programs cannot write to a handle that may only append.
+        let log = crate::files::create(path)?;
+        command.stderr(log.try_clone()?).stdout(log);
+    }
     command.stdin(if invocation.keeps_stdin() { Stdio::piped() } else { Stdio::null() });
     // The child gets a hidden console of its own, and stays suspended until it is in the job.
     let mut child = command.creation_flags(CREATE_NO_WINDOW | CREATE_SUSPENDED).spawn()?;

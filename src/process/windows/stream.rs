@@ -44,6 +44,11 @@ impl Output {
         self.unread.read(buffer).unwrap_or(0)
     }
 
+    /// A thread is blocked reading the pipe, and would take part of what follows.
+    pub fn hand_over(&self, _: std::process::Stdio) -> std::io::Result<()> {
+        Err(std::io::Error::other("on Windows, a job can be kept only from its start"))
+    }
+
     /// Windows never stops peri, so nothing is ever spooled.
     pub fn has_spooled(&self) -> bool {
         false
@@ -95,6 +100,11 @@ impl Input {
     /// Queues `bytes`. Returns false, and drops them, if the program has stopped reading.
     pub fn send(&self, bytes: Vec<u8>) -> bool {
         self.0.try_send(Message::Bytes(bytes)).is_ok()
+    }
+
+    /// ConPTY does not say.
+    pub fn discipline(&self) -> crate::process::Discipline {
+        crate::process::Discipline::Lines
     }
 
     pub fn resize(&self, size: Size) {

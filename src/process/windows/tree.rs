@@ -46,19 +46,22 @@ pub struct JobObject {
 impl JobObject {
     pub fn new() -> io::Result<Self> {
         let job = Self::named(&format!("peri-{:032x}", fastrand::u128(..)))?;
+        job.set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK)?;
+        Ok(job)
+    }
+
+    fn set_limits(&self, flags: u32) -> io::Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        limits.BasicLimitInformation.LimitFlags =
-            JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+        limits.BasicLimitInformation.LimitFlags = flags;
         // SAFETY: the structure is of the kind named, and its true size is given.
         checked(unsafe {
             SetInformationJobObject(
-                job.raw(),
+                self.raw(),
                 JobObjectExtendedLimitInformation,
                 (&raw const limits).cast(),
                 size_of_val(&limits) as u32,
             )
-        })?;
-        Ok(job)
+        })
     }
 
     /// Opens the Job Object called `name`, creating one if none exists.
@@ -200,6 +203,12 @@ impl Tree {
     /// Only a process that asks to can leave a Job Object, and it cannot be traced afterwards.
     pub async fn release_daemons(&mut self) -> Vec<crate::process::Daemon> {
         Vec::new()
+    }
+
+    /// Lets every process outlive peri, unless `stop` is called.
+    pub fn release(&mut self) {
+        // This cannot fail for a job of our own.
+        let _ = self.job.set_limits(JOB_OBJECT_LIMIT_BREAKAWAY_OK);
     }
 
     /// Waits until no process in the job is running.

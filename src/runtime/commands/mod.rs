@@ -79,7 +79,13 @@ pub const COMMANDS: &[Command] = &[
     ),
     command(Name::Model, "model", "[PROVIDER[/NAME]] [URL]", false, "Choose the model"),
     command(Name::Login, "login", "[[remove] PROVIDER]", false, "Save a provider's key, or remove it"),
-    command(Name::Task, "task", "[list|end ID|attach ID]", true, "See, end or attach to background jobs"),
+    command(
+        Name::Task,
+        "task",
+        "[list|end ID|attach ID|keep ID]",
+        true,
+        "See, end, attach to or keep background jobs",
+    ),
     command(Name::Tty, "tty", "COMMAND", false, "Run a command in a terminal and attach to it"),
     command(Name::New, "new", "", false, "Start a new conversation"),
     command(Name::Resume, "resume", "[ID]", false, "Open a saved conversation"),
@@ -236,7 +242,8 @@ fn help() -> String {
 
 async fn quit(state: &State, arguments: &str) -> Done {
     state.tools.jobs().recheck().await;
-    let running = state.tools.jobs().running();
+    let mut running = state.tools.jobs().running();
+    running.retain(|job| !job.is_kept());
     match arguments.to_lowercase().as_str() {
         "" if !running.is_empty() && state.is_attended() => {
             let title = format!("Quit? This stops:\n{}", crate::jobs::lines(&running));

@@ -17,6 +17,14 @@ pub async fn run(state: &State, arguments: &str) -> Done {
         ("list", "") if jobs.background().is_empty() => state.say(Level::Info, "There are no jobs."),
         ("list", "") => state.say(Level::Info, jobs::lines(&jobs.background())),
         ("end", id) => drop(end_job(state, id).await?),
+        ("keep", id) => {
+            let job = jobs.find(id)?;
+            jobs.keep(&job).await?;
+            state.say(
+                Level::Info,
+                format!("{} will outlive peri: {}", job.id, job.describe_kept().unwrap_or_default()),
+            );
+        }
         ("attach", id) => state.viewer.attach(jobs.find(id)?)?,
         _ => return usage(Name::Task),
     }
@@ -61,7 +69,7 @@ pub fn jobs_menu(state: &State) -> Menu {
 pub fn choices(state: &State) -> Vec<(String, String)> {
     let mut choices = vec![("list".to_owned(), "List the jobs".to_owned())];
     for job in state.tools.jobs().running() {
-        let verbs = ["end"].into_iter().chain(job.has_terminal().then_some("attach"));
+        let verbs = ["end"].into_iter().chain([if job.has_terminal() { "attach" } else { "keep" }]);
         choices.extend(verbs.map(|verb| (format!("{verb} {}", job.id), first_line(&job.label.command, 80))));
     }
     choices

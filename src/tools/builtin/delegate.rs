@@ -35,13 +35,6 @@ impl Tool for Delegate {
     }
 
     async fn run(self, child: Approved<'_, StartChild>) -> Result<Done, ToolError> {
-        if !self.is_background {
-            return child.run().await;
-        }
-        let id = child.start_job()?;
-        Ok(Done::new(
-            format!("started {id}"),
-            format!("Started as {id}. You will get its report when it ends."),
-        ))
+        if self.is_background { child.start_job() } else { child.run().await }
     }
 }

@@ -28,12 +28,15 @@ pub struct RunShellCommand {
     /// Start it as a job and return the job's ID at once
     #[serde(default)]
     is_background: bool,
-    /// Run it in a terminal, for programs that prompt. It becomes a job after a few seconds.
+    /// Run it in a terminal, for programs that prompt. It becomes a job when it waits for input.
     #[serde(default)]
     tty: bool,
     /// If there is a sandbox, ask the user to run it outside
     #[serde(default)]
     outside_sandbox: bool,
+    /// Start it as a job that outlives this session, outside any sandbox, if the user wants it left running
+    #[serde(default)]
+    keep_running: bool,
 }
 
 impl Tool for RunShellCommand {
@@ -53,10 +56,18 @@ impl Tool for RunShellCommand {
         if self.command.trim().is_empty() {
             return Err(ToolError::Arguments("command is empty".into()));
         }
+        if self.keep_running && self.tty {
+            return Err(ToolError::Arguments(
+                "a terminal closes with peri, so keep_running cannot have tty".into(),
+            ));
+        }
         let mut command = preview.command(&self.command, &self.dir_path)?;
-        command.background = self.is_background;
-        command.leaves_sandbox = self.outside_sandbox;
-        command.timeout = arguments::timeout(self.timeout_seconds.filter(|_| !self.is_background))?;
+        command.background = self.is_background || self.keep_running;
+        command.leaves_sandbox = self.outside_sandbox || self.keep_running;
+        command.timeout = arguments::timeout(self.timeout_seconds.filter(|_| !command.background))?;
+        if self.keep_running {
+            command.keep_running()?;
+        }
         if self.tty {
             command.mode = Mode::Terminal { size: Size::default(), attended: false };
         }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use crate::jobs::{self, Job};
+use crate::jobs::{self, Detail, Job};
 use crate::protocol::{Action, elapsed};
 use crate::shell::Shell;
 use crate::tools::arguments;
@@ -18,9 +18,9 @@ use crate::tools::result::Done;
 use crate::tools::tool::Tool;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
-/// After input, the screen is returned once it has been still for this long.
-const QUIET: Duration = Duration::from_millis(300);
-const LONGEST_ECHO: Duration = Duration::from_secs(3);
+/// What is typed may start something that never asks for input again.
+const DEFAULT_WRITE_WAIT: Duration = Duration::from_secs(15);
+const MOST_KEYS: usize = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -36,16 +36,20 @@ enum Verb {
 #[serde(deny_unknown_fields)]
 pub struct CheckAsyncTasks {
     action: Verb,
+    /// Not needed with only one job running
     #[serde(default)]
     task_id: String,
-    /// How long to wait (default 60). The job keeps running.
+    /// How long to wait (default 60, for write 15). The job keeps running.
     timeout_seconds: Option<f64>,
     /// Exact text to wait for, in the output since the last write, its echo included
     #[serde(default)]
     until: String,
-    /// Keys to write: \n is Enter, \u0003 is Ctrl-C
+    /// Text to write; \n is Enter
     #[serde(default)]
     input: String,
+    /// Keys to press after input, such as Enter, Esc, Up, Tab, Ctrl-C or F1. Other items are typed as text.
+    #[serde(default)]
+    keys: Vec<String>,
 }
 
 impl Tool for CheckAsyncTasks {
@@ -53,8 +57,8 @@ impl Tool for CheckAsyncTasks {
     type Effect = UseJobs;
 
     fn description(_: &Shell) -> String {
-        "Manages background jobs. list shows them; peek gives one's state and latest output; cancel stops it; \
-         wait returns when it ends, when `until` appears, or at the timeout; write types into a tty job and returns its screen."
+        "Manages background jobs. Each result has only the output that is new since the last. peek returns at once; \
+         wait returns when the job ends, asks for input or prints `until`; write types into a tty job and returns its answer."
             .into()
     }
 
@@ -72,8 +76,13 @@ impl Tool for CheckAsyncTasks {
         arguments::timeout(self.timeout_seconds)?;
         match self.action {
             Verb::Cancel => Ok(UseJobs::stop(heading, job)),
-            Verb::Write if self.input.is_empty() => Err(ToolError::Arguments("write needs input".into())),
-            Verb::Write => UseJobs::type_keys(job, &self.input),
+            Verb::Write if self.input.is_empty() && self.keys.is_empty() => {
+                Err(ToolError::Arguments("write needs input or keys".into()))
+            }
+            Verb::Write if self.keys.len() > MOST_KEYS => {
+                Err(ToolError::Arguments(format!("there are more than {MOST_KEYS} keys")))
+            }
+            Verb::Write => UseJobs::type_keys(job, &self.input, &self.keys),
             Verb::List | Verb::Peek | Verb::Wait => Ok(UseJobs::observe(heading, job)),
         }
     }
@@ -84,19 +93,70 @@ impl Tool for CheckAsyncTasks {
             [job] if self.action != Verb::List => job,
             jobs => return Ok(list(jobs)),
         };
-        let limit = arguments::timeout(self.timeout_seconds)?.unwrap_or(DEFAULT_WAIT);
-        let wait = match self.action {
-            Verb::List | Verb::Peek | Verb::Cancel => Wait::default(),
-            _ if !self.until.is_empty() => effect.wait(wait_for_text(job, &self.until, limit)).await?,
-            Verb::Write => effect.wait(wait_for_quiet(job)).await?,
-            Verb::Wait => effect.wait(wait_for_end(job, limit)).await?,
+        let default = if self.action == Verb::Write { DEFAULT_WRITE_WAIT } else { DEFAULT_WAIT };
+        let limit = arguments::timeout(self.timeout_seconds)?.unwrap_or(default);
+        let is_settled = !job.is_running()
+            || (!self.until.is_empty() && job.has_printed(&self.until, &mut Default::default()).await);
+        let outcome = match self.action {
+            Verb::List | Verb::Peek | Verb::Cancel => Outcome::Ended,
+            Verb::Wait | Verb::Write => {
+                let waited = effect.wait(timeout(limit, self.wait(job))).await?;
+                waited.map_or(Outcome::CutShort, |waited| waited.unwrap_or(Outcome::TimedOut))
+            }
         };
-        job.mark_reported();
+        let until = &self.until;
+        let (note, summary) = match outcome {
+            Outcome::Ended if until.is_empty() || !matches!(self.action, Verb::Wait | Verb::Write) => {
+                (String::new(), job.state())
+            }
+            Outcome::Ended => (format!("The job ended and `{until}` did not appear.\n"), job.state()),
+            Outcome::Appeared => (format!("`{until}` has appeared.\n"), job.state()),
+            Outcome::WantsInput => ("It is waiting for input.\n".into(), "waiting for input".into()),
+            Outcome::CutShort => {
+                ("The wait was cut short, because the user has sent a message.\n".into(), "cut short".into())
+            }
+            Outcome::TimedOut => {
+                let awaited = match self.action {
+                    _ if !until.is_empty() => format!("`{until}` did not appear"),
+                    Verb::Write => "it did not ask for more input".into(),
+                    _ => "it did not end".into(),
+                };
+                (
+                    format!("Timed out: {awaited} within {}.\n", elapsed(limit)),
+                    format!("still running after {}", elapsed(limit)),
+                )
+            }
+        };
+        let report = effect.report(job, if self.action == Verb::Peek { Detail::Full } else { Detail::Brief });
         Ok(Done {
-            stable_text: Some(job.state() + &job.tail()),
-            waited: wait.took_time && self.action == Verb::Wait,
-            ..Done::new(job.state(), wait.note + &job.report())
+            stable_text: Some(job.state() + &report.output),
+            waited: self.action == Verb::Wait && !is_settled && outcome != Outcome::WantsInput,
+            failed: outcome == Outcome::TimedOut,
+            output: report.output,
+            is_bounded: true,
+            ..Done::new(summary, note + &report.details)
         })
+    }
+}
+
+impl CheckAsyncTasks {
+    async fn wait(&self, job: &Job) -> Outcome {
+        if !self.until.is_empty() {
+            return wait_for_text(job, &self.until).await;
+        }
+        let wants_input = async {
+            // The model knows of a prompt that it has seen, and may be waiting for the user to answer that.
+            let mut changes = job.changes();
+            while self.action == Verb::Wait && !job.has_news() {
+                let _ = changes.changed().await;
+            }
+            job.wants_input().await;
+        };
+        tokio::select! {
+            biased;
+            () = job.ended() => Outcome::Ended,
+            () = wants_input => Outcome::WantsInput,
+        }
     }
 }
 
@@ -109,51 +169,26 @@ fn list(jobs: &[Arc<Job>]) -> Done {
 }
 
 /// How a wait ended.
-#[derive(Default)]
-struct Wait {
-    /// A line on why, if the job's state does not say.
-    note: String,
-    /// False if what was waited for had happened already.
-    took_time: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Ended,
+    Appeared,
+    WantsInput,
+    TimedOut,
+    CutShort,
 }
 
-async fn wait_for_text(job: &Job, text: &str, limit: Duration) -> Wait {
-    let mut took_time = false;
+async fn wait_for_text(job: &Job, text: &str) -> Outcome {
     let mut changes = job.changes();
     let mut cursors = Default::default();
-    let searching = async {
-        loop {
-            // Read first, so that the last search covers all that the job printed.
-            let was_running = job.is_running();
-            if job.has_printed(text, &mut cursors).await {
-                return true;
-            } else if !was_running {
-                return false;
-            }
-            took_time = true;
-            let _ = changes.changed().await;
+    loop {
+        // Read first, so that the last search covers all that the job printed.
+        let was_running = job.is_running();
+        if job.has_printed(text, &mut cursors).await {
+            return Outcome::Appeared;
+        } else if !was_running {
+            return Outcome::Ended;
         }
-    };
-    let note = match timeout(limit, searching).await {
-        Ok(true) => format!("`{text}` has appeared.\n"),
-        Ok(false) => format!("The job ended and `{text}` did not appear.\n"),
-        Err(_) => format!("`{text}` did not appear within {}.\n", elapsed(limit)),
-    };
-    Wait { note, took_time }
-}
-
-async fn wait_for_quiet(job: &Job) -> Wait {
-    let mut changes = job.changes();
-    let settling = async { while job.is_running() && timeout(QUIET, changes.changed()).await.is_ok() {} };
-    let _ = timeout(LONGEST_ECHO, settling).await;
-    Wait::default()
-}
-
-async fn wait_for_end(job: &Job, limit: Duration) -> Wait {
-    let took_time = job.is_running();
-    let note = match timeout(limit, job.ended()).await {
-        Ok(()) => String::new(),
-        Err(_) => format!("It did not end within {}.\n", elapsed(limit)),
-    };
-    Wait { note, took_time }
+        let _ = changes.changed().await;
+    }
 }

@@ -29,7 +29,7 @@ use super::result::{CallResult, Done};
 use super::tool::Tool;
 use crate::backend::Backend;
 use crate::checkpoint::Checkpoints;
-use crate::jobs::{Job, Jobs, Origin};
+use crate::jobs::{Job, Jobs, Origin, Usual};
 use crate::mcp::Mcp;
 use crate::output::first_line;
 use crate::protocol::{Action, Asker, CallId, Events, Size, ToolSpec};
@@ -82,6 +82,8 @@ pub struct Request<'a> {
     pub arguments: Option<&'a Map<String, Value>>,
     /// How many bytes of result the caller can take.
     pub room: usize,
+    /// Cancelled when the user has something to say, which ends a wait early.
+    pub hurry: CancellationToken,
 }
 
 /// One call on its way along the path. Tools reach it only through `Preview` and `Approved`.
@@ -90,6 +92,7 @@ struct Context {
     reporter: CallReporter,
     cancel: CancellationToken,
     room: usize,
+    hurry: CancellationToken,
     /// Held while the call changes files outside the sandbox.
     exemption: Option<Exemption>,
 }
@@ -182,6 +185,23 @@ impl Executor {
         matches!(self.role, Role::Main { outlives_turn: true, .. })
     }
 
+    /// What the prompt says of where commands run.
+    pub fn usual(&self) -> Usual {
+        Usual {
+            shell: self.backend.shell().map(|shell| shell.describe()).unwrap_or_default(),
+            folder: self.backend.resolve(""),
+        }
+    }
+
+    /// What becomes of a job that the model does not wait for.
+    fn fate_of_jobs(&self) -> &'static str {
+        if self.outlives_turn() {
+            "You will be told when it ends."
+        } else {
+            "It is stopped when you give your answer, so wait for it if you need its result."
+        }
+    }
+
     pub fn next_call_id(&self) -> CallId {
         self.services.asker.next_id()
     }
@@ -211,6 +231,7 @@ impl Executor {
     pub async fn run(self: &Arc<Self>, request: Request<'_>, cancel: &CancellationToken) -> CallResult {
         let action = Action::Tool { name: request.tool.to_owned(), detail: String::new() };
         let mut context = self.context(action, Origin::Model, request.room, cancel);
+        context.hurry = request.hurry.clone();
         let result = self.dispatch(request, &mut context).await;
         context.reporter.end(result)
     }
@@ -261,6 +282,13 @@ impl Executor {
         cancel: &CancellationToken,
     ) -> Context {
         let reporter = CallReporter::new(self, action, origin);
-        Context { executor: self.clone(), reporter, cancel: cancel.clone(), room, exemption: None }
+        Context {
+            executor: self.clone(),
+            reporter,
+            cancel: cancel.clone(),
+            room,
+            hurry: CancellationToken::new(),
+            exemption: None,
+        }
     }
 }

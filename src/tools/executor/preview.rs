@@ -98,9 +98,9 @@ impl<'a> Preview<'a> {
         Ok(Move { from: file.target, to, diff })
     }
 
-    /// Finds a background job by any unique start of its ID.
+    /// Finds a background job by any unique start of its ID, or by being the only one.
     pub fn job(&self, id: &str) -> Result<JobTarget, ToolError> {
         let executor = &self.context.executor;
-        Ok(JobTarget { job: executor.jobs.find(id)?, shell: executor.backend.shell()? })
+        Ok(JobTarget { job: executor.jobs.find_or_only(id)?, shell: executor.backend.shell()? })
     }
 }

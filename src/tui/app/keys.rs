@@ -8,7 +8,7 @@ use crossterm::event::{
 
 use super::{App, Effect};
 use crate::output::first_line;
-use crate::protocol::{Answer, Input, Menu, MenuItem, Op, Topic};
+use crate::protocol::{Answer, Input, Menu, MenuItem, Op, Topic, keys};
 use crate::tui::overlays::attach::{self, DETACH};
 use crate::tui::overlays::pager::Pager;
 use crate::tui::overlays::picker::{Picked, Picker};
@@ -108,7 +108,7 @@ impl App {
         }
         let is_asking = self.asking().is_some();
         match (self.questions.front_mut().filter(|_| is_asking), &mut self.picker, &mut self.search) {
-            _ if self.attached.is_some() => self.ops.send(Op::Keys(attach::Attached::encode_paste(text))),
+            _ if self.attached.is_some() => self.ops.send(Op::Keys(keys::encode_text(text))),
             (Some(asking), ..) => {
                 asking.disarm(now);
                 match &mut asking.writing {
@@ -127,7 +127,7 @@ impl App {
 
     fn key(&mut self, key: KeyEvent, now: Instant) {
         if let Some(attached) = &self.attached {
-            let bytes = attached.encode(key);
+            let bytes = keys::encode(key, attached.application_cursor);
             return self.ops.send(if bytes == [DETACH] { Op::Detach } else { Op::Keys(bytes) });
         }
         match (key.modifiers, key.code) {

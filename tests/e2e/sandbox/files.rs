@@ -219,7 +219,7 @@ fn secret_variables_are_withheld_unless_passed() {
     let scene = variables.iter().fold(project(&model), |scene, (name, value)| scene.env(name, value));
     scene.flags(&["--set", "shell-pass-env=NPM_TOKEN"]).exec();
     has!(model.results()[0], "lkj=NEKOT_MPN", "onm=NIALP"; ! "cba=", "fed=", "=BD");
-    has!(model.results()[1], "Exit Code: 1", "GH_PAT looks like a secret", "shell-pass-env");
+    has!(model.results()[1], "Exit Code: 1", "GH_PAT is a secret", "shell-pass-env");
 }
 
 #[test]

@@ -51,8 +51,8 @@ impl Approved<'_, StartChild> {
         }
     }
 
-    /// Runs the child as a job, and returns the job's ID.
-    pub fn start_job(self) -> Result<String, ToolError> {
+    /// Runs the child as a job, and says so.
+    pub fn start_job(self) -> Result<Done, ToolError> {
         let child = self.child()?;
         let Executor { backend, jobs, .. } = &*self.context.executor;
         let label = Label {
@@ -60,9 +60,14 @@ impl Approved<'_, StartChild> {
             shell: backend.shell()?.describe(),
             folder: backend.workspace().to_owned(),
             origin: Origin::Model,
+            withheld: Vec::new(),
             confinement: None,
         };
-        Ok(jobs.adopt(label, |job| child.run(job.stopping().clone()))?.id.clone())
+        let id = &jobs.adopt(label, |job| child.run(job.stopping().clone()))?.id;
+        Ok(Done::new(
+            format!("started {id}"),
+            format!("Started as {id}. {}", self.context.executor.fate_of_jobs()),
+        ))
     }
 
     fn child(&self) -> Result<Child, ToolError> {

@@ -1,5 +1,6 @@
 //! Running a command, the model's or the user's: start a job, then wait for it or not.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::approval::{GitGuard, Subject, Verdict};
 use crate::backend::Backend;
 use crate::jobs::{Cause, Confinement, Job, Label, Origin, Phase};
 use crate::output::{Cursor, last_lines};
-use crate::process::Exit;
+use crate::process::{Exit, Io};
 use crate::protocol::Action;
 use crate::sandbox::Leave;
 use crate::shell::{self, Backgrounded, Mode, Request, Shell};
@@ -20,6 +21,7 @@ use crate::tools::result::Done;
 
 /// Live output is sent no more often than this.
 const FRAME: Duration = Duration::from_millis(33);
+/// Not every wait for input can be seen, so a command in a terminal is never left for longer than this.
 const TERMINAL_BECOMES_JOB: Duration = Duration::from_secs(3);
 /// A command that sleeps for this long is polling for something, such as a remote build.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -43,6 +45,7 @@ pub struct Command {
     sandbox: Option<Leave>,
     /// The user wrote `text` in place of what the model asked for.
     is_rewritten: bool,
+    outlives_peri: bool,
     pub mode: Mode,
     pub background: bool,
     pub leaves_sandbox: bool,
@@ -65,10 +68,21 @@ impl Command {
             sandbox: None,
             leaves_sandbox: false,
             is_rewritten: false,
+            outlives_peri: false,
             mode: Mode::Foreground,
             background: false,
             timeout: None,
         })
+    }
+
+    /// Makes it a job that outlives peri.
+    pub fn keep_running(&mut self) -> Result<(), ToolError> {
+        if !self.shell.is_local() {
+            let remedy = "keep_running works only in a local shell. Here, detach it instead: setsid -f COMMAND >LOG 2>&1 </dev/null";
+            return Err(ToolError::Failed(remedy.into()));
+        }
+        self.outlives_peri = true;
+        Ok(())
     }
 
     pub(in crate::tools::executor) async fn start(&self, executor: &Executor) -> Result<Arc<Job>, ToolError> {
@@ -76,7 +90,14 @@ impl Command {
         let settings = services.settings.get();
         let mut variables = shell::variables(self.mode);
         let hidden = services.key_variables.iter().filter(|name| !settings.passes_variable(name));
-        variables.extend(hidden.map(|name| (name.clone(), None)));
+        variables.extend(hidden.clone().map(|name| (name.clone(), None)));
+        let withheld = match self.sandbox {
+            Some(_) => services.sandbox.withheld_variables(),
+            None => hidden
+                .filter(|name| self.shell.is_local() && services.host.variable(name).is_some())
+                .cloned()
+                .collect(),
+        };
         variables.extend(self.sandbox.iter().flat_map(|_| services.sandbox.variables()));
         if let Some(guard) = self.git_guard {
             let inherited = services.host.variable("GIT_CONFIG_COUNT").filter(|_| self.shell.is_local());
@@ -86,6 +107,9 @@ impl Command {
         let request =
             Request { command: &self.text, folder: &self.folder, mode: self.mode, variables, scratch };
         let mut invocation = executor.backend.invocation(&self.shell, request).await?;
+        if self.outlives_peri {
+            invocation.io = Io::Log(executor.jobs.new_kept_log());
+        }
         let (enclosure, confinement) = match &self.sandbox {
             Some(leave) => {
                 let pass = services.sandbox.enter(&self.shell, self.folder.as_ref(), leave).await?;
@@ -102,6 +126,7 @@ impl Command {
             shell: self.shell.describe(),
             folder: self.folder.clone(),
             origin: self.origin,
+            withheld,
             confinement,
         };
         Ok(executor.jobs.start(label, invocation, enclosure, self.background)?)
@@ -112,7 +137,7 @@ impl Command {
         let seconds = executor.services.settings.get().shell_auto_background_seconds;
         if self.mode.has_terminal() {
             self.timeout.is_none_or(|timeout| timeout > TERMINAL_BECOMES_JOB).then_some(TERMINAL_BECOMES_JOB)
-        } else if executor.outlives_turn() && self.timeout.is_none() && seconds > 0 {
+        } else if self.timeout.is_none() && seconds > 0 {
             Some(Duration::from_secs(seconds.into()))
         } else {
             None
@@ -137,6 +162,7 @@ impl Effect for Command {
             shell: self.shell.clone(),
             folder: self.folder.clone(),
             leaves_sandbox: self.leaves_sandbox,
+            outlives_peri: self.outlives_peri,
         })
     }
 
@@ -145,6 +171,7 @@ impl Effect for Command {
             || matches!(shell::backgrounded(&self.text, self.shell.family), Backgrounded::Whole(_));
         let manners = [
             (self.leaves_sandbox, "outside the sandbox"),
+            (self.outlives_peri, "to outlive peri"),
             (is_job, "as a job"),
             (self.mode.has_terminal(), "in a terminal"),
         ];
@@ -179,7 +206,8 @@ impl Approved<'_, Command> {
             Backgrounded::Part => self.context.executor.jobs.check_room()?,
             Backgrounded::Nothing => {}
         }
-        if command.background && command.mode == Mode::Foreground {
+        // On Windows that mode has logs that peri removes.
+        if command.background && command.mode == Mode::Foreground && !command.outlives_peri {
             command.mode = Mode::Background;
         }
         if command.sandbox.is_none() {
@@ -188,18 +216,21 @@ impl Approved<'_, Command> {
         let executor = &self.context.executor;
         let job = self.context.interruptible(command.start(executor)).await??;
         let mut done = if command.background {
-            let details = format!("Started as {}. You will be told when it ends.\n{}", job.id, job.facts());
+            let fate = job
+                .describe_kept()
+                .map_or(executor.fate_of_jobs().into(), |kept| format!("It will outlive peri: {kept}"));
+            let details = format!("Started as {}. {fate}\n{}", job.id, job.facts(&executor.usual()));
             Done { stable_text: Some(String::new()), ..Done::new(format!("started {}", job.id), details) }
         } else {
-            self.follow(&job).await;
-            result(&job, executor.outlives_turn())
+            let is_waiting = self.follow(&job).await;
+            result(&job, executor, is_waiting)
         };
         done.details.extend(note);
         Ok(done)
     }
 
-    /// Shows the job's output until it ends or moves to the background.
-    async fn follow(&self, job: &Job) {
+    /// Shows the job's output until it ends or moves to the background. Returns whether it is waiting for input.
+    async fn follow(&self, job: &Job) -> bool {
         let command = &self.effect;
         let context = &*self.context;
         let began = Instant::now();
@@ -214,6 +245,8 @@ impl Approved<'_, Command> {
             let stream = &job.streams()[0];
             context.reporter.output(stream.since(&mut cursor), stream.partial());
         };
+        let mut wants_input = pin!(job.wants_input());
+        let mut is_waiting = false;
         while job.is_running() && !job.is_background() {
             let running = job.cause().is_none();
             tokio::select! {
@@ -223,6 +256,10 @@ impl Approved<'_, Command> {
                     if next_frame.is_none() {
                         show();
                     }
+                }
+                () = &mut wants_input, if running => {
+                    is_waiting = true;
+                    context.executor.jobs.move_to_background(job);
                 }
                 () = context.cancel.cancelled(), if running => job.stop(Cause::Interrupt),
                 () = sleep_until(deadline.unwrap_or(began)), if running && deadline.is_some() => {
@@ -242,33 +279,42 @@ impl Approved<'_, Command> {
             }
         }
         show();
+        is_waiting
     }
 }
 
-fn result(job: &Job, user_can_attach: bool) -> Done {
+fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
     job.mark_reported();
-    let (output, log) = {
+    let (excerpt, log) = {
         let stream = &job.streams()[0];
         (stream.excerpt(), stream.log_path().filter(|_| !stream.is_whole()).map(ToOwned::to_owned))
     };
+    let output = if job.is_running() { job.news() } else { excerpt };
     let id = &job.id;
     let (summary, mut notes, failed) = match job.phase() {
         Phase::Running if job.has_terminal() => {
+            let state = if is_waiting { "Waiting for input" } else { "Still running" };
             let mut notes = vec![format!(
-                "Still running, as {id}, with no timeout; above is its screen. Type into it with check_async_tasks write."
+                "{state}, as {id}, with no timeout. Type into it with check_async_tasks write."
             )];
+            let may_want_password = ["passw", "passphrase"]
+                .iter()
+                .any(|word| last_lines(&output, 3, 400).to_lowercase().contains(word));
             notes.extend(
-                user_can_attach.then(|| format!("For a password, ask the user to /task attach {id}.")),
+                (may_want_password && executor.outlives_turn())
+                    .then(|| format!("For a password, ask the user to /task attach {id}.")),
             );
+            if !is_waiting {
+                job.mark_unexpected();
+            }
             (format!("running as {id}"), notes, false)
         }
-        Phase::Running => (
-            format!("moved to {id}"),
-            vec![format!(
-                "Still running, so it is now the background job {id}. You will be told when it ends."
-            )],
-            false,
-        ),
+        Phase::Running => {
+            job.mark_unexpected();
+            let note =
+                format!("Still running, so it is now the background job {id}. {}", executor.fate_of_jobs());
+            (format!("moved to {id}"), vec![note], false)
+        }
         Phase::Lingering { exit, mut survivors } => {
             survivors.dedup();
             survivors.truncate(8);
@@ -291,7 +337,7 @@ fn result(job: &Job, user_can_attach: bool) -> Done {
     }
     notes.extend(log.iter().map(|path| format!("More of the output is in {}", path.display())));
     notes.extend(output.is_empty().then(|| "(no output)".into()));
-    notes.push(job.facts());
+    notes.push(job.facts(&executor.usual()));
     Done {
         stable_text: Some(job.state() + &output),
         output,

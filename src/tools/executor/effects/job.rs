@@ -1,13 +1,19 @@
 //! Looking at background jobs, stopping one, or typing into one.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use crossterm::event::{KeyCode, KeyEvent};
 
 use super::{Approved, Effect};
 use crate::approval::Subject;
-use crate::jobs::{Job, Origin};
-use crate::protocol::Action;
+use crate::jobs::{Detail, Job, Origin, Report};
+use crate::protocol::{Action, keys};
 use crate::shell::Shell;
 use crate::tools::error::ToolError;
+
+/// Without a pause, programs take Esc and the next key for one key with Alt.
+const AFTER_ESCAPE: Duration = Duration::from_millis(120);
 
 /// A job that a call names.
 pub struct JobTarget {
@@ -24,7 +30,12 @@ pub struct UseJobs {
 
 enum Change {
     Stop,
-    Type(String),
+    Type(Vec<Keystroke>),
+}
+
+enum Keystroke {
+    Text(String),
+    Key(KeyEvent),
 }
 
 impl UseJobs {
@@ -40,7 +51,8 @@ impl UseJobs {
         Self { heading, target: Some(target), change: Some(Change::Stop) }
     }
 
-    pub fn type_keys(target: JobTarget, keys: &str) -> Result<Self, ToolError> {
+    /// Types `input`, and then each of `keys`, which is the name of a key or else more text.
+    pub fn type_keys(target: JobTarget, input: &str, keys: &[String]) -> Result<Self, ToolError> {
         let job = &target.job;
         if !job.has_terminal() {
             return Err(ToolError::Failed(format!(
@@ -48,9 +60,20 @@ impl UseJobs {
                 job.id
             )));
         }
-        let detail = format!("{keys}\ninto {}: {}", job.id, job.label.command);
-        let heading = Action::Tool { name: "Type".into(), detail };
-        Ok(Self { heading, target: Some(target), change: Some(Change::Type(keys.to_owned())) })
+        let stroke =
+            |name: &String| keys::named(name).map_or_else(|| Keystroke::Text(name.clone()), Keystroke::Key);
+        let shown: String = keys
+            .iter()
+            .map(|name| if keys::named(name).is_some() { format!("<{name}>") } else { name.clone() })
+            .collect();
+        let detail = format!("{input}{shown}\ninto {}: {}", job.id, job.label.command);
+        let strokes =
+            [Keystroke::Text(input.to_owned())].into_iter().chain(keys.iter().map(stroke)).collect();
+        Ok(Self {
+            heading: Action::Tool { name: "Type".into(), detail },
+            target: Some(target),
+            change: Some(Change::Type(strokes)),
+        })
     }
 }
 
@@ -60,11 +83,14 @@ impl Effect for UseJobs {
     }
 
     fn subject(&self) -> Option<Subject> {
-        let (Some(target), Some(Change::Type(keys))) = (&self.target, &self.change) else { return None };
+        let (Some(target), Some(Change::Type(strokes))) = (&self.target, &self.change) else { return None };
         let is_confined =
             target.job.label.confinement.as_ref().is_some_and(|confinement| !confinement.is_loosened);
         Some(Subject::Input {
-            text: keys.clone(),
+            text: String::from_utf8_lossy(
+                &strokes.iter().flat_map(|stroke| stroke.encode(false)).collect::<Vec<_>>(),
+            )
+            .into_owned(),
             shell: target.shell.clone(),
             job: target.job.id.clone(),
             is_confined,
@@ -81,10 +107,16 @@ impl Approved<'_, UseJobs> {
         match &self.effect.change {
             None => {}
             Some(Change::Stop) => drop(jobs.cancel(job, Origin::Model).await),
-            Some(Change::Type(keys)) => {
-                // The Enter key sends a carriage return, and programs in raw mode wait for that.
-                let keys = keys.replace("\r\n", "\r").replace('\n', "\r");
-                if !job.write(keys.into_bytes()) {
+            Some(Change::Type(strokes)) => {
+                let mut is_reading = job.write(Vec::new());
+                for stroke in strokes {
+                    let application_cursor = job.streams()[0].application_cursor();
+                    is_reading &= job.write_more(stroke.encode(application_cursor));
+                    if matches!(stroke, Keystroke::Key(key) if key.code == KeyCode::Esc) {
+                        self.context.interruptible(tokio::time::sleep(AFTER_ESCAPE)).await?;
+                    }
+                }
+                if !is_reading {
                     return Err(ToolError::Failed(format!(
                         "{} is not reading input: {}",
                         job.id,
@@ -96,8 +128,21 @@ impl Approved<'_, UseJobs> {
         Ok(vec![job.clone()])
     }
 
-    /// Waits for `event`, unless the user interrupts the turn first.
-    pub async fn wait<T>(&self, event: impl Future<Output = T>) -> Result<T, ToolError> {
-        self.context.interruptible(event).await
+    /// Waits for `event`. Returns `None` if the user sends a message first, and fails if they interrupt the turn.
+    pub async fn wait<T>(&self, event: impl Future<Output = T>) -> Result<Option<T>, ToolError> {
+        self.context.interruptible(self.context.hurry.run_until_cancelled(event)).await
+    }
+
+    pub fn report(&self, job: &Job, detail: Detail) -> Report {
+        job.report(&self.context.executor.usual(), detail)
+    }
+}
+
+impl Keystroke {
+    fn encode(&self, application_cursor: bool) -> Vec<u8> {
+        match self {
+            Self::Text(text) => keys::encode_text(text),
+            Self::Key(key) => keys::encode(*key, application_cursor),
+        }
     }
 }
