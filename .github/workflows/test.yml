@@ -23,7 +23,7 @@ jobs:
         with:
           python-version: "3.12"
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y zsh fish ksh tmux openssh-server && sudo mkdir -p /run/sshd
+        run: sudo apt-get update && sudo apt-get install -y zsh fish ksh tmux openssh-server pinentry-curses && sudo mkdir -p /run/sshd
       # The sandbox's tests run as they would with the profile that `peri doctor` prints.
       - if: runner.os == 'Linux'
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::repetition::{Repetition, Verdict};
@@ -34,7 +35,7 @@ impl std::fmt::Display for Skip {
 }
 
 impl Agent {
-    /// Gives every call of `reply` exactly one result. An error means that the turn must end.
+    /// Gives every call of `reply` exactly one result, in order, though some may run side by side. An error means that the turn must end.
     pub(super) async fn run_calls(
         &mut self,
         reply: &Reply,
@@ -42,29 +43,47 @@ impl Agent {
         repetition: &mut Repetition,
         cancel: &CancellationToken,
     ) -> Result<(), TurnError> {
+        let calls: Vec<_> = reply.calls().collect();
+        let mut rest = &calls[..];
         let mut skip = None;
-        for call in reply.calls() {
-            skip = skip.or_else(|| self.reason_to_skip(cancel));
-            let mut message = match skip {
-                Some(reason) => self.skipped(call, reason),
-                None => {
-                    let result = self.run_call(call, room.bytes(), cancel).await;
-                    repetition.record(call, &result.finding);
-                    if result.is_refused {
-                        skip = Some(Skip::EarlierRefusal);
-                    } else if repetition.is_past_limit() {
-                        skip = Some(Skip::Repetition);
+        while !rest.is_empty() {
+            let described =
+                rest.iter().map(|call| (call.name.as_str(), call.arguments.as_ref())).collect::<Vec<_>>();
+            let size =
+                if skip.is_some() { rest.len() } else { self.tools.batch_size(&described, cancel).await };
+            let batch;
+            (batch, rest) = rest.split_at(size);
+            let mut skips = Vec::new();
+            for _ in batch {
+                skip = skip.or_else(|| self.reason_to_skip(cancel));
+                skips.push(skip);
+            }
+            let share = room.bytes() / size;
+            let started = batch.iter().zip(&skips).filter(|(_, skip)| skip.is_none());
+            let mut results = join_all(
+                started.map(|(call, _)| self.run_call(call, share, size > 1, cancel)).collect::<Vec<_>>(),
+            )
+            .await
+            .into_iter();
+            // The calls that were started come first.
+            for (call, own_skip) in batch.iter().zip(skips) {
+                let mut message = match results.next() {
+                    None => self.skipped(call, own_skip.unwrap_or(Skip::Interrupted)),
+                    Some(result) => {
+                        repetition.record(call, &result.finding);
+                        skip = skip.or(result.is_refused.then_some(Skip::EarlierRefusal));
+                        skip = skip.or(repetition.is_past_limit().then_some(Skip::Repetition));
+                        Message::Result {
+                            call: call.id.clone(),
+                            text: result.text(),
+                            error: result.is_error,
+                            shown: Some(result.shown),
+                        }
                     }
-                    Message::Result {
-                        call: call.id.clone(),
-                        text: result.text(),
-                        error: result.is_error,
-                        shown: Some(result.shown),
-                    }
-                }
-            };
-            room.fit(&mut message);
-            self.conversation.push(message);
+                };
+                room.fit(&mut message);
+                self.conversation.push(message);
+            }
         }
         if cancel.is_cancelled() {
             return Err(TurnError::Interrupted);
@@ -86,10 +105,21 @@ impl Agent {
         Ok(())
     }
 
-    async fn run_call(&self, call: &ToolCall, room: usize, cancel: &CancellationToken) -> CallResult {
+    async fn run_call(
+        &self,
+        call: &ToolCall,
+        room: usize,
+        is_in_batch: bool,
+        cancel: &CancellationToken,
+    ) -> CallResult {
         let hurry = CancellationToken::new();
-        let request =
-            Request { tool: &call.name, arguments: call.arguments.as_ref(), room, hurry: hurry.clone() };
+        let request = Request {
+            tool: &call.name,
+            arguments: call.arguments.as_ref(),
+            room,
+            hurry: hurry.clone(),
+            is_in_batch,
+        };
         let mut steering = self.steering.subscribe();
         let hurrying = async {
             let _ = steering.wait_for(|messages| !messages.is_empty()).await;

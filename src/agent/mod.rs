@@ -9,6 +9,7 @@ mod probe;
 mod prompt;
 mod repetition;
 mod stream;
+mod surroundings;
 mod window;
 
 use std::path::PathBuf;
@@ -31,6 +32,7 @@ use crate::model::{Message, Model, ModelError, Models, Reply};
 use crate::protocol::{Event, Events, Level, Usage};
 use crate::secrets::Secrets;
 use crate::settings::SettingsStore;
+use crate::shell::Shell;
 use crate::tools::Executor;
 
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +75,7 @@ pub struct Shared {
     pub checkpoints: Arc<Checkpoints>,
     /// Where the user's own `AGENTS.md` is.
     pub config_folder: PathBuf,
+    pub data_folder: PathBuf,
     /// Children add their cost to their parent's.
     pub usage: watch::Sender<Usage>,
     /// The tool calls made since the user's last message, for `max-calls`.
@@ -87,12 +90,14 @@ pub struct Agent {
     steering: watch::Sender<Vec<String>>,
     /// Read once, so that the start of every request is the same.
     instructions: Option<String>,
+    /// The same for what the prompt says of the machine, with the shell that it was found for.
+    surroundings: Option<(Shell, String)>,
 }
 
 impl Agent {
     pub fn new(tools: Arc<Executor>, shared: Shared, steering: watch::Sender<Vec<String>>) -> Self {
         let conversation = Conversation::new(shared.events.clone(), shared.secrets.clone(), None, Vec::new());
-        Self { tools, conversation, shared, steering, instructions: None }
+        Self { tools, conversation, shared, steering, instructions: None, surroundings: None }
     }
 
     /// Starts on another conversation.
@@ -105,6 +110,7 @@ impl Agent {
         self.conversation.finish_saving();
         self.conversation = conversation;
         self.instructions = None;
+        self.surroundings = None;
     }
 
     /// Shows and saves a message from the user, or a child agent's task.
@@ -212,13 +218,22 @@ impl Agent {
             none => none.insert(instructions::load(&self.shared, self.tools.backend()).await),
         };
         self.shared.mcp.settled().await;
-        let has_sandbox = self.tools.has_sandbox().await;
+        let shell = self.tools.backend().shell()?;
+        self.surroundings.take_if(|(described, _)| *described != shell);
+        let (_, surroundings) = match &mut self.surroundings {
+            Some(known) => known,
+            none => none.insert((
+                shell.clone(),
+                surroundings::describe(&self.tools, &shell, &self.shared.data_folder).await,
+            )),
+        };
+        let sandbox = if self.tools.has_sandbox().await { prompt::IN_SANDBOX } else { prompt::NO_SANDBOX };
         Ok(Prefix::new(
             &self.tools,
             &self.shared.mcp,
-            &self.tools.backend().shell()?,
+            &shell,
             instructions,
-            has_sandbox,
+            &format!("{surroundings}\n{sandbox}"),
         ))
     }
 

@@ -63,6 +63,8 @@ pub fn main() -> ExitCode {
 fn end_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        // The TUI's thread must not draw again on the restored terminal.
+        let _stdout = io::stdout().lock();
         tui::terminal::restore();
         // Libraries panic when the system refuses them a thread, which is no bug of theirs or ours.
         if panic

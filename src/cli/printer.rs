@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use crate::output::printable;
-use crate::protocol::{Action, Call, CallId, Event, Level, elapsed};
+use crate::protocol::{Action, Call, CallEnd, CallId, Event, Level, elapsed};
 
 /// Formats events into a buffer, which the caller writes out with `flush`.
 #[derive(Default)]
@@ -14,6 +14,12 @@ pub struct Printer {
     mid_line: bool,
     /// The calls whose output is being streamed, each with its unprinted tail, which could still be redrawn.
     streamed: Vec<(CallId, String)>,
+    /// The call that each agent is being shown making.
+    current: Vec<(Option<String>, CallId)>,
+    /// Calls that run beside one of those, and are shown whole once it has ended.
+    held: Vec<(Call, Option<CallEnd>)>,
+    /// Calls whose first output was not shown while they were held.
+    unstreamed: Vec<CallId>,
 }
 
 impl Printer {
@@ -45,7 +51,18 @@ impl Printer {
     /// Prints tool calls and notices. The caller prints the model's text.
     pub fn progress(&mut self, event: &Event) {
         match event {
+            Event::CallStart(call) if self.current.iter().any(|(agent, _)| *agent == call.agent) => {
+                self.held.push((call.clone(), None));
+                self.unstreamed.push(call.id);
+            }
+            Event::CallOutput { id, .. } if self.unstreamed.contains(id) => {}
+            Event::CallEnd(end)
+                if let Some((_, held_end)) = self.held.iter_mut().find(|(call, _)| call.id == end.id) =>
+            {
+                *held_end = Some(end.clone());
+            }
             Event::CallStart(call) => {
+                self.current.push((call.agent.clone(), call.id));
                 self.line(&heading(call));
                 if let Action::Edit { diff, .. } = &call.action {
                     self.line(&crate::output::bounded(diff));
@@ -73,6 +90,7 @@ impl Printer {
                     end.summary,
                     elapsed(Duration::from_millis(end.millis))
                 ));
+                self.show_next_held(end.id);
             }
             Event::Notice { level: Level::Info, text } | Event::Help { text } => self.line(text),
             Event::Diff { files } => {
@@ -83,6 +101,18 @@ impl Printer {
             Event::Notice { level: Level::Warning, text } => self.line(&format!("warning: {text}")),
             Event::Notice { level: Level::Error, text } => self.line(&format!("error: {text}")),
             _ => {}
+        }
+    }
+
+    fn show_next_held(&mut self, ended: CallId) {
+        self.unstreamed.retain(|id| *id != ended);
+        let agent = self.current.extract_if(.., |(_, id)| *id == ended).next().map(|(agent, _)| agent);
+        if let Some(index) = self.held.iter().position(|(call, _)| agent.as_ref() == Some(&call.agent)) {
+            let (call, end) = self.held.remove(index);
+            self.progress(&Event::CallStart(call));
+            if let Some(end) = end {
+                self.progress(&Event::CallEnd(end));
+            }
         }
     }
 }

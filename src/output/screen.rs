@@ -8,6 +8,7 @@ use super::store::Store;
 use crate::protocol::Size;
 
 const MOST_HIGHLIGHTS: usize = 8;
+const MOST_IN_ITEM: usize = 80;
 
 /// A terminal emulator without scrollback. Rows that scroll off the main screen go to the store as plain
 /// text.
@@ -80,13 +81,26 @@ impl Screen {
         let mut text = String::new();
         let range = vt100::capture::BasicFormattedCaptureRange::Full(&mut state);
         if self.is_full_screen() {
-            let rows: Vec<_> =
-                self.0.screen().rows(0, u16::MAX).map(|row| row.trim_end().to_owned()).collect();
-            return format!("\n{}", rows.join("\n").trim_end());
+            let (top, left) = self.margins();
+            let rows = self.0.screen().rows(left, u16::MAX - left).skip(top.into());
+            return format!(
+                "\n{}",
+                rows.map(|row| row.trim_end().to_owned()).collect::<Vec<_>>().join("\n").trim_end()
+            );
         }
         let _ = self.0.screen().write_contents_formatted_basic(&mut text, range);
         let text: String = basic_formatted_to_plain(&text).collect();
         text.trim_end_matches('\n').to_owned()
+    }
+
+    /// The blank rows above and columns beside the text of a full screen, which are left out.
+    fn margins(&self) -> (u16, u16) {
+        let indent = |row: String| row.find(|c| c != ' ').map(|spaces| spaces as u16);
+        let indents: Vec<_> = self.0.screen().rows(0, u16::MAX).map(indent).collect();
+        (
+            indents.iter().position(Option::is_some).unwrap_or(0) as u16,
+            indents.iter().flatten().copied().min().unwrap_or(0),
+        )
     }
 
     /// Whether the screen looks as if the program has asked something, and not merely finished a line.
@@ -99,10 +113,17 @@ impl Screen {
     pub fn marks(&self) -> String {
         let screen = self.0.screen();
         let (row, column) = screen.cursor_position();
+        let (top, left) = self.margins();
+        let (row, column) = (row.saturating_sub(top), column.saturating_sub(left));
         let shows_cursor = self.is_full_screen() && !screen.hide_cursor();
         let cursor = shows_cursor.then(|| format!("cursor at row {}, column {}", row + 1, column + 1));
-        let place =
-            |row: u16| if self.is_full_screen() { format!(" in row {}", row + 1) } else { String::new() };
+        let place = |row: u16| {
+            if self.is_full_screen() {
+                format!(" in row {}", row.saturating_sub(top) + 1)
+            } else {
+                String::new()
+            }
+        };
         let highlights = self.highlights();
         // A screen with many is colourful, not a menu.
         let few = highlights.iter().filter(|_| highlights.len() <= MOST_HIGHLIGHTS);
@@ -121,18 +142,20 @@ impl Screen {
         let background = |cell: &vt100::Cell| {
             if cell.inverse() { (true, cell.fgcolor()) } else { (false, cell.bgcolor()) }
         };
-        let mut counts = Vec::<(_, usize)>::new();
-        for cell in (0..rows.get()).flat_map(cells).filter(|cell| !cell.contents().trim().is_empty()) {
-            match counts.iter_mut().take(16).find(|(known, _)| *known == background(cell)) {
-                Some((_, count)) => *count += 1,
-                None => counts.push((background(cell), 1)),
+        let commonest = |is_counted: fn(&&vt100::Cell) -> bool| {
+            let mut counts = Vec::<(_, usize)>::new();
+            for cell in (0..rows.get()).flat_map(cells).filter(is_counted) {
+                match counts.iter_mut().find(|(known, _)| *known == background(cell)) {
+                    Some((_, count)) => *count += 1,
+                    None => counts.push((background(cell), 1)),
+                }
             }
-        }
-        // Only a program that paints much of the screen has a background of its own. In a short menu, the chosen item
-        // may have more letters than the rest.
-        let painted =
-            counts.iter().max_by_key(|(_, count)| *count).filter(|(_, count)| *count > columns.get().into());
-        let usual = painted.map_or((false, vt100::Color::Default), |(known, _)| *known);
+            counts.into_iter().max_by_key(|(_, count)| *count)
+        };
+        // A dialog has a background of its own. But in a short menu, the chosen item may have more letters than the rest.
+        let of_text =
+            commonest(|cell| !cell.contents().trim().is_empty()).filter(|(_, count)| *count > MOST_IN_ITEM);
+        let Some((usual, _)) = of_text.or_else(|| commonest(|_| true)) else { return Vec::new() };
         let text = |row| {
             let shown = |cell: &vt100::Cell| {
                 if background(cell) != usual && cell.has_contents() {

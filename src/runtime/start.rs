@@ -147,6 +147,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         mcp: mcp.clone(),
         checkpoints: checkpoints.clone(),
         config_folder: places.config.clone(),
+        data_folder: places.data.clone(),
         usage: Default::default(),
         calls_in_turn: Default::default(),
     };

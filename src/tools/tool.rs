@@ -12,6 +12,8 @@ use crate::shell::Shell;
 pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const NAME: &str;
     const IS_FOR_CHILDREN: bool = true;
+    /// Whether its effect may have an `Overlap`. If so, `prepare` is also called beforehand, and must ask nothing.
+    const MAY_OVERLAP: bool = false;
     type Effect: Effect;
 
     fn description(shell: &Shell) -> String;

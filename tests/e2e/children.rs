@@ -68,7 +68,7 @@ fn cancelling_a_child_ends_its_processes() {
     ];
     let model = two_sided(parent, vec![run("echo $$ >pid; sleep 600")]);
     Scene::trusting(&model).exec();
-    has!(model.results()[2], "State: cancelled");
+    has!(model.results()[2], ": cancelled");
     has!(model.results()[3], "Exit Code: 1");
 }
 

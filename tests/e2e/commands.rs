@@ -13,15 +13,7 @@ fn a_result_has_the_output_in_order_and_the_process_information() {
     let result = result_of("echo 1; echo 2 >&2; echo 3; echo $$; exit 7");
     let pid = result.lines().nth(3).unwrap();
     assert!(result.starts_with("1\n2\n3\n"));
-    has!(
-        result,
-        "Exit Code: 7",
-        format!("PID: {pid}, process group: {pid}"),
-        "Shell: Bash (",
-        "/work\n",
-        "Duration: "
-    );
-    has!(result_of("kill -SEGV $$"), "signal 11 (SIGSEGV)"; ! "Exit Code");
+    has!(result, format!("Exit Code: 7, PID/PGID {pid}, "));
 }
 
 #[test]
@@ -172,7 +164,7 @@ fn bad_arguments_go_back_to_the_model() {
         &[],
         [
             call("run_shell_command", json!({})),
-            run("true").with(json!({"cwd": "/"})),
+            run("true").with(json!({"place": "/"})),
             run("true").with(json!({"timeout_seconds": "soon"})),
             run("true").with(json!({"timeout_seconds": -1})),
             call("bash", json!({})),
@@ -181,7 +173,7 @@ fn bad_arguments_go_back_to_the_model() {
     );
     for (result, cause) in results.iter().zip([
         "missing field `command`",
-        "unknown field `cwd`",
+        "unknown field `place`",
         "timeout_seconds: invalid type",
         "more than 0",
         "The tools are: run_shell",

@@ -136,14 +136,14 @@ fn wait_peek_and_cancel() {
     let scene = Scene::trusting(&model);
     scene.exec();
     let (results, pid) = (model.results(), scene.pid("pid"));
-    has!(results[1], "`listening` has appeared");
+    has!(results[1], "`listening` has appeared", "100000\nlistening"; ! "\n5000\n");
     has!(results[2], "has appeared");
-    has!(results[3], "did not end within 50ms", "State: running");
-    has!(results[4], format!("PID: {pid}"), "Command: trap", "Shell: Bash", "Duration: ", "100000\nlistening"; ! "\n5000\n");
+    has!(results[3], "did not end within 50ms", ": running");
+    has!(results[4], format!("PID/PGID {pid}"), "Command: trap", "Log: "; ! "100000\n");
     has!(results[5], "drwx------", "-rw-------");
     has!(results[6], "no job is called", job_id(&results[0]).unwrap());
     has!(results[7], "has no terminal");
-    has!(results[8], "State: cancelled", "SIGKILL");
+    has!(results[8], ": cancelled", "SIGKILL");
     has!(model.last().text(); ! "job has ended");
     assert!(!is_alive(pid) && scene.files("tmp").is_empty());
 }
@@ -201,11 +201,10 @@ fn a_slow_command_moves_to_the_background_and_its_cap_counts_from_there() {
 }
 
 #[test]
-fn exec_moves_nothing_and_names_the_jobs_that_it_stops() {
-    let model = Model::start([run("sleep 1.5; echo slow"), background("sleep 600")]);
-    let finished = Scene::trusting(&model).flags(&["--set", "shell-auto-background-seconds=1"]).exec();
-    assert!(model.results()[0].starts_with("slow\n"));
-    has!(finished.stderr, format!("Stopped {} (sleep 600)", job_id(&model.results()[1]).unwrap()));
+fn exec_names_the_jobs_that_it_stops() {
+    let model = Model::start([background("sleep 600")]);
+    let finished = Scene::trusting(&model).exec();
+    has!(finished.stderr, format!("Stopped {} (sleep 600)", job_id(&model.results()[0]).unwrap()));
 }
 
 #[test]

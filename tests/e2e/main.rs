@@ -17,6 +17,8 @@ mod failed_replies;
 mod files;
 #[cfg(unix)]
 mod jobs;
+#[cfg(unix)]
+mod keeping;
 mod manual;
 mod models;
 #[cfg(unix)]
@@ -28,6 +30,8 @@ mod providers;
 #[cfg(target_os = "linux")]
 mod remote;
 #[cfg(unix)]
+mod round_trips;
+#[cfg(unix)]
 mod sandbox;
 mod settings;
 #[cfg(unix)]
@@ -38,6 +42,8 @@ mod soak;
 mod surroundings;
 #[cfg(unix)]
 mod suspension;
+#[cfg(unix)]
+mod terminals;
 #[cfg(unix)]
 mod tty;
 #[cfg(unix)]

@@ -26,7 +26,7 @@ fn the_exit_code_is_the_true_one() {
     ];
     for ((command, code), result) in cases.iter().zip(in_pwsh(cases.iter().map(|(command, _)| run(command))))
     {
-        assert!(result.contains(&format!("Exit Code: {code}\n")), "{command}: {result}");
+        assert!(result.contains(&format!("Exit Code: {code},")), "{command}: {result}");
     }
 }
 
@@ -60,7 +60,7 @@ fn scripts_may_open_with_param_or_using_as_jobs_too() {
     );
     for ((_, expected), results) in scripts.iter().zip(results.chunks(3)) {
         assert!(results[0].starts_with(expected), "{}", results[0]);
-        has!(results[2], format!(":\n{expected}"), "Exit Code: 0");
+        has!(results[2], *expected, "Exit Code: 0");
     }
 }
 

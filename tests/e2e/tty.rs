@@ -31,8 +31,8 @@ fn a_prompting_command_becomes_a_job_that_the_model_can_type_into() {
             task("write", json!({"input": "\u{3}", "until": "never"})),
         ],
     );
-    has!(results[0], "Name?", "Still running, as job_");
-    has!(results[1], "Screen:\nName? you\nhello-you");
+    has!(results[0], "Name?", "Waiting for input, as job_");
+    has!(results[1], "Name? you\nhello-you");
     has!(results[2], "SIGINT");
 }
 

@@ -134,7 +134,7 @@ fn a_wait_to_retry_can_be_interrupted() {
 #[cfg(target_os = "linux")]
 fn an_open_question_and_a_silent_job_cost_no_wake_up() {
     let model = Model::start([run("touch x")]);
-    let scene = Scene::new().with_model(&model);
+    let scene = Scene::asking(&model);
     let mut tui = scene.tui();
     tui.enter("!sleep 600 &").keys("go\r").wait_for_question();
     let switches = || {
@@ -178,8 +178,9 @@ fn lines_pasted_into_the_line_interface_are_one_message() {
     let scene = Scene::new().with_model(&model).flags(&["--plain"]);
     let mut terminal = scene.in_terminal(PERI, &scene.flags);
     terminal.wait_for("/help lists");
-    terminal.burst("!touch first\r!touch ran\rmore\r").wait_for("Noted.");
-    assert_eq!(model.last().said_by("user"), ["!touch first\n!touch ran\nmore"]);
+    terminal.burst("!touch first\r!touch ran\rmore\r").wait_for("more⏎");
+    terminal.burst("\r").wait_for("Noted.");
+    assert_eq!(model.last().said_by("user"), [" !touch first\n!touch ran\nmore\n"]);
 }
 
 #[test]

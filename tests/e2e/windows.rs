@@ -8,7 +8,7 @@ use crate::support::*;
 const FOR_EVER: &str = "ping -n 600 127.0.0.1";
 
 fn pid_in(report: &str) -> String {
-    report.split("PID: ").nth(1).unwrap().lines().next().unwrap().to_owned()
+    report.split("PID ").nth(1).unwrap().split(',').next().unwrap().to_owned()
 }
 
 /// A running program holds its output file open, so that nobody can have it alone.
@@ -31,7 +31,7 @@ fn cmd_receives_the_command_intact() {
             run("exit 3000"),
         ],
     );
-    has!(results[0], "\"a  b\" & c\\\"", "Shell: Command Prompt");
+    has!(results[0], "\"a  b\" & c\\\"");
     has!(results[1], "Exit Code: 7");
     has!(results[2], "only the first line");
     has!(results[3], "Exit Code: 3000");
@@ -104,9 +104,9 @@ fn a_powershell_job_from_launch_to_its_end() {
     );
     has!(results[1].split_once("Stderr:").unwrap().1, "bad <x>", "plain"; ! "CLIXML", "<S ", "_x000");
     has!(results[1], "Exit Code: 7");
-    has!(results[3], "has appeared", "State: running");
-    has!(results[4], "State: cancelled");
-    has!(results[8], "State: exit");
+    has!(results[3], "has appeared", ": running");
+    has!(results[4], ": cancelled");
+    has!(results[8], ": exit");
     has!(results[10], "its log passed");
 }
 
@@ -179,7 +179,7 @@ mod stand_in_wsl {
         scene.write("unmounted/note", "seen from both sides");
         scene.exec();
         let results = model.results();
-        has!(results[2], "State: cancelled", "Stderr:\nerr");
+        has!(results[2], ": cancelled", "Stderr:\nerr");
         has!(results[3], "Exit Code: 1");
         has!(results[4], "could not be entered"; ! "ran\n");
         assert!(results[5].starts_with("/usr\n"));

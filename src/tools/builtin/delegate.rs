@@ -22,6 +22,7 @@ pub struct Delegate {
 impl Tool for Delegate {
     const NAME: &str = "delegate";
     const IS_FOR_CHILDREN: bool = false;
+    const MAY_OVERLAP: bool = true;
     type Effect = StartChild;
 
     fn description(_: &Shell) -> String {

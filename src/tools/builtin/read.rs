@@ -35,6 +35,7 @@ pub struct ReadFile {
 
 impl Tool for ReadFile {
     const NAME: &str = "read_file";
+    const MAY_OVERLAP: bool = true;
     type Effect = Read;
 
     fn description(_: &Shell) -> String {

@@ -41,6 +41,7 @@ pub struct RunShellCommand {
 
 impl Tool for RunShellCommand {
     const NAME: &str = "run_shell_command";
+    const MAY_OVERLAP: bool = true;
     type Effect = Command;
 
     fn description(shell: &Shell) -> String {

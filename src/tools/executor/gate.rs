@@ -19,6 +19,10 @@ impl Context {
     /// Returns `Ok` if `effect` may happen, having applied any change that the user made to it.
     pub(super) async fn decide(&mut self, effect: &mut impl Effect) -> Result<(), ToolError> {
         self.reporter.plan(effect.action());
+        if self.is_in_batch {
+            // It is known to need no question, and is shown in its order, however long judging takes.
+            self.reporter.start();
+        }
         let services = self.executor.services.clone();
         // The decision starts again if the mode changes during a question, or the sandbox is lost.
         while let Some(subject) = effect.subject() {
@@ -63,10 +67,10 @@ impl Context {
         if self.cancel.is_cancelled() { Err(ToolError::Interrupted) } else { Ok(()) }
     }
 
-    async fn judge(&self, subject: Subject, has_sandbox: bool) -> Result<Verdict, ToolError> {
+    pub(super) async fn judge(&self, subject: Subject, has_sandbox: bool) -> Result<Verdict, ToolError> {
         let services = &self.executor.services;
         let settings = services.settings.get();
-        let wants_only_reads = !services.checkpoints.is_changing();
+        let wants_only_reads = self.is_in_batch || !services.checkpoints.is_changing();
         if subject.is_plainly_allowed(&settings)
             && !(wants_only_reads && matches!(subject, Subject::Command { .. }))
         {

@@ -3,6 +3,7 @@
 pub mod effects;
 mod gate;
 mod near_names;
+mod overlap;
 mod preview;
 mod protection;
 mod question;
@@ -17,6 +18,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 pub use effects::{Approved, Delegate, Effect};
+pub use overlap::Overlap;
 pub use preview::Preview;
 
 use self::effects::{CallServer, Command};
@@ -84,6 +86,8 @@ pub struct Request<'a> {
     pub room: usize,
     /// Cancelled when the user has something to say, which ends a wait early.
     pub hurry: CancellationToken,
+    /// `Executor::batch_size` has let it run beside others.
+    pub is_in_batch: bool,
 }
 
 /// One call on its way along the path. Tools reach it only through `Preview` and `Approved`.
@@ -93,6 +97,7 @@ struct Context {
     cancel: CancellationToken,
     room: usize,
     hurry: CancellationToken,
+    is_in_batch: bool,
     /// Held while the call changes files outside the sandbox.
     exemption: Option<Exemption>,
 }
@@ -106,6 +111,7 @@ pub struct Registration {
     description: fn(&Shell) -> String,
     schema: fn() -> Value,
     call: for<'a> fn(&'a Map<String, Value>, &'a mut Context) -> Running<'a>,
+    overlap: for<'a> fn(&'a Map<String, Value>, &'a mut Context) -> BoxFuture<'a, Option<Overlap>>,
 }
 
 impl Registration {
@@ -116,6 +122,7 @@ impl Registration {
             description: T::description,
             schema: arguments::schema::<T>,
             call: |arguments, context| Box::pin(call_tool::<T>(arguments, context)),
+            overlap: |arguments, context| Box::pin(overlap::overlap_of::<T>(arguments, context)),
         }
     }
 }
@@ -232,6 +239,7 @@ impl Executor {
         let action = Action::Tool { name: request.tool.to_owned(), detail: String::new() };
         let mut context = self.context(action, Origin::Model, request.room, cancel);
         context.hurry = request.hurry.clone();
+        context.is_in_batch = request.is_in_batch;
         let result = self.dispatch(request, &mut context).await;
         context.reporter.end(result)
     }
@@ -288,6 +296,7 @@ impl Executor {
             cancel: cancel.clone(),
             room,
             hurry: CancellationToken::new(),
+            is_in_batch: false,
             exemption: None,
         }
     }

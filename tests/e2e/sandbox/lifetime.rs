@@ -18,7 +18,7 @@ fn pid_after(label: &str, request: &Request) -> String {
 fn a_pid_that_the_model_is_given_works_in_its_kill() {
     let model = Model::start([
         background("sleep 600"),
-        Step::then(|request| run(&format!("kill {}", pid_after("PID: ", request)))),
+        Step::then(|request| run(&format!("kill {}", pid_after("PGID ", request)))),
         task("wait", json!({})),
         run("setsid -f sleep 601 >/dev/null 2>&1; sleep 0.1; :"),
         Step::then(|request| {
@@ -53,7 +53,7 @@ fn a_terminal_takes_input_unasked_and_logs_can_be_read() {
     ]);
     let scene = project(&model);
     scene.exec();
-    has!(model.results()[2], "/dev/pts/0", "got this");
+    has!(model.results()[1], "/dev/pts/0", "got this");
     has!(model.results()[4], "100000\n", "Exit Code: 0");
 }
 

@@ -11,7 +11,7 @@ use crate::jobs::{Label, Origin};
 use crate::output::first_line;
 use crate::protocol::Action;
 use crate::tools::error::ToolError;
-use crate::tools::executor::{Executor, Role};
+use crate::tools::executor::{Executor, Overlap, Role};
 use crate::tools::result::Done;
 
 /// A way to run a child agent, handed down from the layer that has one.
@@ -32,6 +32,10 @@ pub struct StartChild {
 impl Effect for StartChild {
     fn action(&self) -> Action {
         Action::Tool { name: "Delegate".into(), detail: self.task.clone() }
+    }
+
+    fn overlap(&self) -> Overlap {
+        Overlap::ChildAgent
     }
 
     /// Each of the child's own calls is judged.

@@ -16,7 +16,7 @@ use crate::protocol::Action;
 use crate::sandbox::Leave;
 use crate::shell::{self, Backgrounded, Mode, Request, Shell};
 use crate::tools::error::ToolError;
-use crate::tools::executor::Executor;
+use crate::tools::executor::{Executor, Overlap};
 use crate::tools::result::Done;
 
 /// Live output is sent no more often than this.
@@ -164,6 +164,10 @@ impl Effect for Command {
             leaves_sandbox: self.leaves_sandbox,
             outlives_peri: self.outlives_peri,
         })
+    }
+
+    fn overlap(&self) -> Overlap {
+        if self.manner().is_empty() { Overlap::IfItReads } else { Overlap::Never }
     }
 
     fn manner(&self) -> Vec<&'static str> {

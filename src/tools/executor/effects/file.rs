@@ -19,7 +19,7 @@ use crate::secrets::Secrets;
 use crate::tools::document::Document;
 use crate::tools::error::ToolError;
 use crate::tools::executor::near_names::near_names;
-use crate::tools::executor::{Context, Executor};
+use crate::tools::executor::{Context, Executor, Overlap};
 use crate::tools::result::Done;
 
 /// What peri writes in place of text that it has cut from a result.
@@ -137,6 +137,10 @@ pub struct Page {
 }
 
 impl Effect for Read {
+    fn overlap(&self) -> Overlap {
+        Overlap::IfItReads
+    }
+
     fn action(&self) -> Action {
         Action::Read { path: self.target.name.clone() }
     }

@@ -14,7 +14,7 @@ pub use job::{JobTarget, UseJobs};
 pub use patch::{FileChange, Move};
 pub use server::CallServer;
 
-use super::Context;
+use super::{Context, Overlap};
 use crate::approval::{Subject, Verdict};
 use crate::protocol::Action;
 use crate::tools::error::ToolError;
@@ -25,6 +25,10 @@ pub trait Effect: Send + Sync {
 
     /// What approval must judge. `None` for an effect that needs no approval in any mode.
     fn subject(&self) -> Option<Subject>;
+
+    fn overlap(&self) -> Overlap {
+        Overlap::Never
+    }
 
     /// What the user should know about how it would run.
     fn manner(&self) -> Vec<&'static str> {
