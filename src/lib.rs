@@ -10,6 +10,7 @@ pub mod checkpoint;
 pub mod cli;
 mod files;
 pub mod history;
+pub mod images;
 pub mod jobs;
 pub mod mcp;
 pub mod model;

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{self as acp, ContentBlock, EmbeddedResourceResource, Error};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -17,7 +18,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::rpc::{Client, Incoming, Reply};
-use self::session::Request;
+use self::session::{Prompt, Request};
+use crate::images::Attachment;
 use crate::protocol::{Op, Query};
 use crate::runtime::{Options, Resume};
 use crate::settings::McpServer;
@@ -135,8 +137,8 @@ impl Server {
         let ask = |query: Query| Box::new(move |reply| Request::Query(query, reply));
         let request: Pending = match method {
             "session/prompt" => {
-                let text = prompt_text(parse::<acp::PromptRequest>(params)?.prompt)?;
-                Box::new(|reply| Request::Prompt(text, reply))
+                let prompt = read_prompt(parse::<acp::PromptRequest>(params)?.prompt)?;
+                Box::new(|reply| Request::Prompt(prompt, reply))
             }
             "session/cancel" => Box::new(|_| Request::Cancel),
             "session/set_config_option" => {
@@ -171,7 +173,7 @@ impl Server {
 fn introduction() -> acp::InitializeResponse {
     let capabilities = acp::AgentCapabilities::new()
         .load_session(true)
-        .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true))
+        .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true).image(true))
         .mcp_capabilities(acp::McpCapabilities::new().http(true));
     acp::InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
@@ -196,15 +198,37 @@ fn mcp_server(server: acp::McpServer) -> Option<(String, McpServer)> {
     }
 }
 
-fn prompt_text(blocks: Vec<ContentBlock>) -> Result<String, Error> {
-    let text = |block| match block {
-        ContentBlock::Text(text) => Ok(text.text),
-        ContentBlock::ResourceLink(link) => Ok(format!("[{}]({})", link.name, link.uri)),
-        ContentBlock::Resource(acp::EmbeddedResource {
-            resource: EmbeddedResourceResource::TextResourceContents(file),
-            ..
-        }) => Ok(format!("\n<file uri={:?}>\n{}\n</file>\n", file.uri, file.text)),
-        _ => Err(Error::invalid_params().data(json!("a prompt can hold only text, links and text files"))),
-    };
-    blocks.into_iter().map(text).collect()
+fn read_prompt(blocks: Vec<ContentBlock>) -> Result<Prompt, Error> {
+    let invalid = |problem: &str| Error::invalid_params().data(json!(problem));
+    let mut prompt = Prompt::default();
+    for block in blocks {
+        let mut attach = |encoded: &str| {
+            let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| invalid("an image is not in base64"))?;
+            let name = (prompt.images.len() + 1).to_string();
+            prompt.images.push(Attachment { name: name.clone(), bytes: bytes.into() });
+            Ok::<_, Error>(format!(" [image: {name}] "))
+        };
+        let text = match block {
+            ContentBlock::Text(text) => text.text,
+            ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
+            ContentBlock::Image(image) => attach(&image.data)?,
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                EmbeddedResourceResource::TextResourceContents(file) => {
+                    format!("\n<file uri={:?}>\n{}\n</file>\n", file.uri, file.text)
+                }
+                EmbeddedResourceResource::BlobResourceContents(file)
+                    if file.mime_type.as_ref().is_some_and(|kind| kind.starts_with("image/")) =>
+                {
+                    attach(&file.blob)?
+                }
+                EmbeddedResourceResource::BlobResourceContents(file) => {
+                    format!("\n<file uri={:?}>(binary, not shown)</file>\n", file.uri)
+                }
+                _ => return Err(invalid("a resource is of an unknown kind")),
+            },
+            _ => return Err(invalid("a prompt can hold only text, images, links and files")),
+        };
+        prompt.text += &text;
+    }
+    Ok(prompt)
 }

@@ -8,15 +8,22 @@ use tokio::sync::mpsc;
 
 use super::rpc::{Client, Reply};
 use super::updates::{self, Updates};
+use crate::images::Attachment;
 use crate::protocol::{Answer, Event, Input, Level, Op, Outcome, Query, QueryAnswer, Question};
 use crate::runtime::{self, Handle, Ops, Options};
 
 pub enum Request {
-    Prompt(String, Reply),
+    Prompt(Prompt, Reply),
     Cancel,
     SetShell(String, Reply),
     Query(Query, Reply),
     Close,
+}
+
+#[derive(Default)]
+pub struct Prompt {
+    pub text: String,
+    pub images: Vec<Attachment>,
 }
 
 /// What to do with a query's answer.
@@ -38,7 +45,7 @@ struct Session {
     updates: Updates,
     /// Each prompt has an outcome of its own, so the runtime is given one at a time.
     running: Option<Reply>,
-    waiting: VecDeque<(String, Reply)>,
+    waiting: VecDeque<(Prompt, Reply)>,
     cancelled: bool,
     last_error: String,
     queries: HashMap<u64, Then>,
@@ -118,13 +125,13 @@ impl Session {
 
     fn request(&mut self, request: Request) {
         match request {
-            Request::Prompt(text, reply)
+            Request::Prompt(Prompt { text, .. }, reply)
                 if self.running.is_some() && text.starts_with('/') && runtime::acts_at_once(&text) =>
             {
                 self.ask(Query::RunAtOnce(text), Then::EndPrompt(reply));
             }
-            Request::Prompt(text, reply) => {
-                self.waiting.push_back((text, reply));
+            Request::Prompt(prompt, reply) => {
+                self.waiting.push_back((prompt, reply));
                 self.start_prompt();
             }
             Request::Cancel => {
@@ -172,12 +179,16 @@ impl Session {
     }
 
     fn start_prompt(&mut self) {
-        if let Some((text, reply)) = self.waiting.pop_front_if(|_| self.running.is_none()) {
+        if let Some((Prompt { text, images }, reply)) = self.waiting.pop_front_if(|_| self.running.is_none())
+        {
             self.running = Some(reply);
             // An editor has a terminal of its own, so a `!` is only text.
             let input = match Input::parse(&text) {
                 slash @ Input::Slash(_) => slash,
-                Input::Message(_) | Input::Shell(_) => Input::Message(text),
+                Input::Message(_) | Input::Shell(_) => {
+                    images.into_iter().for_each(|image| self.ops.send(Op::Attach(image)));
+                    Input::Message(text)
+                }
             };
             self.ops.send(Op::Submit(input));
         }

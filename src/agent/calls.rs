@@ -76,6 +76,7 @@ impl Agent {
                         Message::Result {
                             call: call.id.clone(),
                             text: result.text(),
+                            images: result.images(),
                             error: result.is_error,
                             shown: Some(result.shown),
                         }
@@ -151,11 +152,6 @@ impl Agent {
         if matches!(reason, Skip::EarlierRefusal | Skip::NewMessage) {
             self.notify(Level::Info, format!("A call of {} was skipped: {reason}.", call.name));
         }
-        Message::Result {
-            call: call.id.clone(),
-            text: format!("Not run: {reason}."),
-            error: true,
-            shown: None,
-        }
+        Message::failure(call.id.clone(), format!("Not run: {reason}."))
     }
 }

@@ -18,7 +18,7 @@ impl Delegate for Shared {
     ) -> BoxFuture<'static, Result<String, String>> {
         let mut agent = Agent::new(tools, self.clone(), watch::Sender::default());
         Box::pin(async move {
-            agent.add_user_message(&task);
+            agent.add_user_message(&task, Vec::new());
             agent.turn(&cancel).await.map_err(|error| error.to_string())
         })
     }

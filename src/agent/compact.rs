@@ -50,7 +50,7 @@ impl Agent {
         let requests: Vec<_> = (old.iter())
             .flat_map(|message| match message {
                 Message::Summary { task, .. } => [Some(task), self.conversation.summarised_request()],
-                Message::User { text } => [Some(text), None],
+                Message::User { text, .. } => [Some(text), None],
                 _ => [None, None],
             })
             .flatten()
@@ -90,7 +90,7 @@ impl Agent {
         let mut bytes = (tokens as usize * BYTES_PER_TOKEN).max(SHORTEST_TRANSCRIPT);
         let mut was_cut_off = false;
         loop {
-            let transcript = [Message::User { text: transcript(messages, bytes) }];
+            let transcript = [Message::user(transcript(messages, bytes))];
             let tokens = estimate(&transcript[0]);
             let request =
                 Request { system: &system, tools: &[], messages: &transcript, tokens, cache_key: None };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::old_images;
 use crate::history::Journal;
 use crate::model::Message;
 use crate::protocol::{Events, Level};
@@ -9,6 +10,8 @@ use crate::secrets::Secrets;
 
 /// A cautious average for code and command output.
 pub const BYTES_PER_TOKEN: usize = 3;
+/// What a screenshot costs with most providers.
+const IMAGE_TOKENS: u64 = 1600;
 const WITHHELD_MESSAGE: &str =
     "[A message is left out here, because the provider refused the request that held it.]";
 const WITHHELD_RESULT: &str =
@@ -37,13 +40,15 @@ pub struct Conversation {
     size_after_summary: Option<u64>,
     /// Where the turn began whose tool results were refused, until a reply succeeds.
     refused_turn: Option<usize>,
+    /// Spares most conversations the search for old images.
+    has_images: bool,
     /// What the replies that were resumed had cost.
     pub cost: Option<f64>,
 }
 
 /// The size of a message in tokens, guessed from its length.
 pub fn estimate(message: &Message) -> u64 {
-    estimate_text(&message.text()) + 4
+    estimate_text(&message.text()) + 4 + message.images().len() as u64 * IMAGE_TOKENS
 }
 
 pub fn estimate_text(text: &str) -> u64 {
@@ -70,6 +75,7 @@ impl Conversation {
             summarised_request: None,
             size_after_summary: None,
             refused_turn: None,
+            has_images: false,
             cost: costs.reduce(|a, b| a + b),
         };
         for message in past {
@@ -87,7 +93,9 @@ impl Conversation {
     pub fn push(&mut self, mut message: Message) {
         let mask = |text: &mut String| self.secrets.mask_in_place(text);
         match &mut message {
-            Message::User { text } | Message::Note { text, .. } | Message::Summary { text, .. } => mask(text),
+            Message::User { text, .. } | Message::Note { text, .. } | Message::Summary { text, .. } => {
+                mask(text)
+            }
             // The parts of a reply were masked before its calls ran, and a result before it was cut.
             Message::Reply(reply) => {
                 if let Some(reason) = &mut reply.cut_short {
@@ -111,7 +119,7 @@ impl Conversation {
         match &message {
             Message::Summary { kept, .. } => {
                 for replaced in self.messages.splice(..self.messages.len().saturating_sub(*kept), [message]) {
-                    if let Message::User { text } = replaced {
+                    if let Message::User { text, .. } = replaced {
                         self.summarised_request = Some(text);
                     }
                 }
@@ -132,7 +140,13 @@ impl Conversation {
                 self.size_after_summary = self.size_after_summary.or(Some(self.tokens()));
             }
         }
+        let may_age_images = matches!(message, Message::User { .. }) || !message.images().is_empty();
+        self.has_images |= !message.images().is_empty();
         self.messages.push(message);
+        if self.has_images && may_age_images && old_images::retire(&mut self.messages) {
+            self.has_images = self.messages.iter().any(|message| !message.images().is_empty());
+            self.estimate_afresh();
+        }
     }
 
     /// Takes out what the refused request had added, since the provider would refuse every request that still held it.
@@ -148,7 +162,10 @@ impl Conversation {
         self.refused_turn = turn.filter(|start| *start < latest);
         for message in &mut self.messages[latest..] {
             match message {
-                Message::Result { text, .. } => *text = WITHHELD_RESULT.into(),
+                Message::Result { text, images, .. } => {
+                    *text = WITHHELD_RESULT.into();
+                    images.clear();
+                }
                 _ => *message = Message::note(WITHHELD_MESSAGE),
             }
         }
@@ -164,6 +181,24 @@ impl Conversation {
             }
         }
         changed
+    }
+
+    /// Stops sending the images so far, because of the provider's `answer`. Returns whether there were any.
+    pub fn forget_images(&mut self, answer: &str) -> bool {
+        let note = format!(
+            "[You cannot see the image here. The provider refused it: {}]",
+            crate::output::first_line(answer, 300)
+        );
+        let count = self
+            .messages
+            .iter_mut()
+            .map(|message| message.drop_images(&note))
+            .filter(|had_any| *had_any)
+            .count();
+        if count > 0 {
+            self.estimate_afresh();
+        }
+        count > 0
     }
 
     fn estimate_afresh(&mut self) {

@@ -5,6 +5,7 @@ mod child;
 mod compact;
 mod conversation;
 mod instructions;
+mod old_images;
 mod probe;
 mod prompt;
 mod repetition;
@@ -27,6 +28,7 @@ use self::repetition::Repetition;
 use self::window::Room;
 use crate::backend::BackendError;
 use crate::checkpoint::Checkpoints;
+use crate::images::Image;
 use crate::mcp::Mcp;
 use crate::model::{Message, Model, ModelError, Models, Reply};
 use crate::protocol::{Event, Events, Level, Usage};
@@ -114,12 +116,12 @@ impl Agent {
     }
 
     /// Shows and saves a message from the user, or a child agent's task.
-    pub fn add_user_message(&mut self, text: &str) {
+    pub fn add_user_message(&mut self, text: &str, images: Vec<Image>) {
         if !self.is_child() {
             self.shared.calls_in_turn.store(0, Relaxed);
         }
         self.show(Event::User { text: text.to_owned() });
-        self.conversation.push(Message::User { text: text.to_owned() });
+        self.conversation.push(Message::User { text: text.to_owned(), images });
     }
 
     /// Adds a note for each job that has ended, and the messages that the user has sent into the turn.
@@ -129,7 +131,7 @@ impl Agent {
         }
         if !self.steering.borrow().is_empty() {
             for text in self.steering.send_replace(Vec::new()) {
-                self.add_user_message(&text);
+                self.add_user_message(&text, Vec::new());
             }
         }
     }
@@ -186,6 +188,15 @@ impl Agent {
             };
             match error {
                 ModelError::StaleReasoning(_) if self.conversation.forget_reasoning() => {}
+                // A rejection in unknown words may be about an image too, and would then block every later request.
+                ModelError::Images(answer) | ModelError::BadRequest(answer)
+                    if self.conversation.forget_images(&answer) =>
+                {
+                    self.notify(
+                        Level::Warning,
+                        format!("The request was refused, so it is sent again without its images: {answer}"),
+                    );
+                }
                 ModelError::Refusal(reason) => {
                     self.conversation.push(Message::Reply(Reply::refusal(reason.clone())));
                     return Err(TurnError::Refused(reason));

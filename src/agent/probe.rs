@@ -17,13 +17,14 @@ impl Agent {
                 text: "hello".into(),
                 error: false,
                 shown: None,
+                images: Vec::new(),
             })
             .collect();
         self.probe_with([vec![Message::Reply(reply)], results].concat()).await
     }
 
     async fn probe_with(&mut self, mut messages: Vec<Message>) -> Result<Reply, TurnError> {
-        messages.insert(0, Message::User { text: "run: echo hello".into() });
+        messages.insert(0, Message::user("run: echo hello"));
         let model = self.shared.models.current().await?;
         let prefix = self.prefix().await?;
         let request = Request {

@@ -37,6 +37,10 @@ pub struct Args {
     #[arg(long, global = true, value_name = "MODE", value_parser = ["auto", "ask", "edits", "all"], ignore_case = true)]
     approve: Option<String>,
 
+    /// An image for the first message
+    #[arg(long, global = true, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    attach: Vec<PathBuf>,
+
     /// Change a setting for this launch
     #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
@@ -96,6 +100,7 @@ impl Args {
             folder: self.folder.clone().unwrap_or(".".into()),
             remote: self.remote.clone(),
             shell: self.shell.clone(),
+            attach: self.attach.clone(),
             overrides: self.set.iter().cloned().chain(flags).collect(),
             resume: self
                 .resume

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::reader::{Record, Records};
-use super::{FORMAT, Header};
+use super::{FORMAT, Header, blocks};
 use crate::files;
 use crate::model::Message;
 use crate::output::first_line;
@@ -101,7 +101,7 @@ impl Journal {
         }
         bytes.extend(&self.unsaved);
         let header_end = memchr::memchr(b'\n', &bytes).map_or(0, |at| at + 1);
-        Records::read(&bytes[header_end..])
+        Records::read(&bytes[header_end..], &self.path)
     }
 
     /// Makes the conversation go on from the record `parent`. What followed that stays in the file.
@@ -148,8 +148,16 @@ impl Journal {
 
     fn save(&mut self, parent: u64, message: Option<&Message>) -> Result<(), String> {
         self.last_id += 1;
-        self.queue(&Record { id: self.last_id, parent, message });
-        let result = self.flush();
+        let images = message.iter().flat_map(|message| message.images());
+        let saved: io::Result<Vec<_>> =
+            images.map(|image| blocks::save(&blocks::folder(&self.path), image)).collect();
+        self.queue(&Record {
+            id: self.last_id,
+            parent,
+            message,
+            blocks: saved.as_deref().unwrap_or_default().to_vec(),
+        });
+        let result = self.flush().and(saved.map(drop));
         let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
         match result {
             Err(error) if !was_failing => Err(format!(

@@ -1,5 +1,6 @@
 //! Saved conversations: one append-only file of JSON lines each. The format is in `docs/conversations.md`.
 
+mod blocks;
 mod journal;
 mod reader;
 
@@ -171,8 +172,8 @@ impl History {
             None
         };
         let records = match &converted {
-            Some(converted) => Records::read(&converted[..]),
-            None => Records::read(lines),
+            Some(converted) => Records::read(&converted[..], &path),
+            None => Records::read(lines, &path),
         };
         let records = records.map_err(failed)?;
         let mut warnings = Vec::new();

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufRead};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::blocks;
 use crate::model::Message;
 
 const NO_RESULT: &str = "peri stopped before this call's result was saved. The call may or may not have run; it was not run again.";
@@ -19,6 +21,9 @@ pub struct Record<M> {
     /// A record with no message only marks where the conversation has been rewound to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<M>,
+    /// What follows the message's text. Blocks of an unknown kind are passed over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocks: Vec<serde_json::Value>,
 }
 
 /// What could be recovered from a conversation's file: a tree, with a branch for each rewind.
@@ -32,8 +37,8 @@ pub struct Records {
 }
 
 impl Records {
-    /// Reads the records after the header. Damaged lines and a torn last line are skipped.
-    pub fn read(mut lines: impl BufRead) -> io::Result<Self> {
+    /// Reads the records after the header. Damaged lines and a torn last line are skipped. `path` is their file.
+    pub fn read(mut lines: impl BufRead, path: &Path) -> io::Result<Self> {
         let mut records = Self::default();
         let mut line = Vec::new();
         while lines.read_until(b'\n', &mut line)? > 0 {
@@ -42,6 +47,16 @@ impl Records {
                     // A parent that was damaged was most likely the line before.
                     if record.parent != 0 && !records.by_id.contains_key(&record.parent) {
                         record.parent = records.last_id();
+                    }
+                    if let Some(Message::User { images, .. } | Message::Result { images, .. }) =
+                        &mut record.message
+                    {
+                        images.extend(
+                            record
+                                .blocks
+                                .iter()
+                                .filter_map(|block| blocks::load(&blocks::folder(path), block)),
+                        );
                     }
                     records.by_id.insert(record.id, record);
                 }
@@ -125,7 +140,7 @@ pub fn from_format_1(mut lines: impl BufRead) -> io::Result<Vec<u8>> {
 }
 
 fn no_result(call: String) -> Message {
-    Message::Result { call, text: NO_RESULT.into(), error: true, shown: None }
+    Message::failure(call, NO_RESULT)
 }
 
 #[cfg(test)]
@@ -148,7 +163,7 @@ mod tests {
                     *at.get_mut(&mut bytes) = byte;
                 }
                 let mut open = Vec::new();
-                let records = Records::read(&from_format_1(&bytes[..]).unwrap()[..]).unwrap();
+                let records = Records::read(&from_format_1(&bytes[..]).unwrap()[..], Path::new("")).unwrap();
     let last = records.last_id();
     for message in records.into_messages(last) {
                     match message {

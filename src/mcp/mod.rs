@@ -1,6 +1,7 @@
 //! Tools from MCP servers. Only this module knows the MCP library.
 
 mod connection;
+mod output;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,12 +10,12 @@ use std::time::Duration;
 
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, Tool};
 use rmcp::service::{Peer, PeerRequestOptions, RoleClient, ServiceError};
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::output::ToolOutput;
 use crate::files;
 use crate::net::root_cause;
 use crate::output::first_line;
@@ -165,7 +166,7 @@ impl Mcp {
         name: &str,
         arguments: JsonObject,
         cancel: &CancellationToken,
-    ) -> Result<(String, bool), McpError> {
+    ) -> Result<ToolOutput, McpError> {
         let (server, peer, tool) = self
             .find(name)
             .ok_or_else(|| McpError { server: format!("of {name}"), problem: "has ended".into() })?;
@@ -198,7 +199,9 @@ impl Mcp {
             // As JSON, so that one block of an unknown kind does not lose the others.
             Ok(result) => match serde_json::json!(result) {
                 result if result.get("content").or(result.get("structuredContent")).is_some() => {
-                    Ok((text_of(&result), result["isError"] == true))
+                    tokio::task::spawn_blocking(move || ToolOutput::of(&result))
+                        .await
+                        .map_err(|error| failed(error.to_string()))
                 }
                 _ => Err(failed("gave an answer that is not a tool's result".into())),
             },
@@ -237,21 +240,4 @@ fn tool_name(server: &str, tool: &str) -> String {
     let name = format!("mcp__{server}__{tool}");
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
     if plain == name && name.len() <= 64 { name } else { format!("{plain:.57}_{:.6}", files::digest(&name)) }
-}
-
-fn text_of(result: &Value) -> String {
-    let block = |block: &Value| match block["text"]
-        .as_str()
-        .or(block["resource"]["text"].as_str())
-        .or(block["uri"].as_str())
-    {
-        Some(text) => text.to_owned(),
-        None => format!("[{} content, not shown]", block["type"].as_str().unwrap_or("other")),
-    };
-    let blocks: Vec<_> = result["content"].as_array().into_iter().flatten().map(block).collect();
-    if blocks.is_empty() {
-        result.get("structuredContent").map_or("(no output)".into(), Value::to_string)
-    } else {
-        blocks.join("\n")
-    }
 }

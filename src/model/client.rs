@@ -134,7 +134,20 @@ impl Model {
                 }
             };
             tracing::debug!("the request failed: {error:?}");
+            let has_images = request.messages.iter().any(|message| !message.images().is_empty());
             match error {
+                // Some servers report this as a failure of their own, which no retry would mend.
+                ModelError::BadRequest(text)
+                | ModelError::Failed(text)
+                | ModelError::Setup(text)
+                | ModelError::Retryable { message: text, is_rate_limit: false, .. }
+                    if has_images
+                        && ["image", "multimodal", "multi-modal", "mmproj"]
+                            .iter()
+                            .any(|word| text.to_lowercase().contains(word)) =>
+                {
+                    return Err(ModelError::Images(text));
+                }
                 ModelError::Unauthorized(_) if std::mem::take(&mut may_renew_key) => {
                     if let Some(key) = self.keys.get(&self.endpoint.provider, &self.connected_with).await? {
                         self.endpoint.use_key(&key)?;

@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::message::Origin;
 use super::options::Options;
 use super::{Message, Part, Reply, Request, Tokens, ToolCall};
+use crate::images::{Format, Image};
 
+const LOST_IMAGE: &str = "[The saved copy of an image here has been deleted.]";
 /// What the assistant is made to say between a tool result and a user message, for servers that need something there.
 const BRIDGE: &str = "(I have the results.)";
 
@@ -18,7 +20,11 @@ const BRIDGE: &str = "(I have the results.)";
 pub fn request(request: &Request, options: &Options) -> CompletionRequest {
     let mut history = vec![rig::Message::system(request.system)];
     let mut open_calls = HashMap::new();
-    for message in request.messages {
+    // Images that wait for the end of a reply's results, or of their own message's text.
+    let mut loose_images = Vec::new();
+    let mut messages = request.messages.iter().peekable();
+    while let Some(message) = messages.next() {
+        let mut images = message.images().iter().map(picture);
         let content = match message {
             Message::Reply(reply) => {
                 open_calls.clear();
@@ -30,32 +36,24 @@ pub fn request(request: &Request, options: &Options) -> CompletionRequest {
                 let Some((call, name)) = open_calls.get(call).and_then(|call| identity(call, options)) else {
                     continue;
                 };
-                UserContent::ToolResult(rig::ToolResult {
-                    call,
-                    name,
-                    content: vec![ToolResultContent::text(text)],
-                    is_error: *error,
-                })
+                let mut content = vec![ToolResultContent::text(text)];
+                // rig would move these into a user message with no bridge before it.
+                if !options.bridges_results {
+                    content.extend(images.by_ref().map(|image| {
+                        image.map_or_else(|| ToolResultContent::text(LOST_IMAGE), ToolResultContent::Image)
+                    }));
+                }
+                UserContent::ToolResult(rig::ToolResult { call, name, content, is_error: *error })
             }
             _ => UserContent::text(message.text()),
         };
-        // Some servers insist that the two sides take turns.
-        match history.last_mut() {
-            Some(rig::Message::User { content: earlier }) => match (earlier.last_mut(), content) {
-                (Some(UserContent::Text(earlier)), UserContent::Text(more)) => {
-                    earlier.text += &format!("\n\n{}", more.text)
-                }
-                (Some(UserContent::ToolResult(_)), text @ UserContent::Text(_))
-                    if options.bridges_results =>
-                {
-                    history.extend([
-                        rig::Message::assistant(BRIDGE),
-                        rig::Message::User { content: vec![text] },
-                    ]);
-                }
-                (_, content) => earlier.push(content),
-            },
-            _ => history.push(rig::Message::User { content: vec![content] }),
+        add_user_content(&mut history, content, options);
+        loose_images.extend(images);
+        if !matches!(messages.peek(), Some(Message::Result { .. })) {
+            for image in loose_images.drain(..) {
+                let content = image.map_or_else(|| UserContent::text(LOST_IMAGE), UserContent::Image);
+                add_user_content(&mut history, content, options);
+            }
         }
     }
     let tools = request.tools.iter().filter_map(|tool| {
@@ -65,6 +63,35 @@ pub fn request(request: &Request, options: &Options) -> CompletionRequest {
     let mut converted = CompletionRequest::new("").tools(tools.collect()).accept_unknown_finish_reasons(true);
     converted.chat_history = history;
     converted
+}
+
+/// Joins `content` to the last user-side message, since some servers insist that the two sides take turns.
+fn add_user_content(history: &mut Vec<rig::Message>, content: UserContent, options: &Options) {
+    let Some(rig::Message::User { content: earlier }) = history.last_mut() else {
+        return history.push(rig::Message::User { content: vec![content] });
+    };
+    match (earlier.last_mut(), content) {
+        (Some(UserContent::Text(earlier)), UserContent::Text(more)) => {
+            earlier.text += &format!("\n\n{}", more.text)
+        }
+        (Some(UserContent::ToolResult(_)), content @ (UserContent::Text(_) | UserContent::Image(_)))
+            if options.bridges_results =>
+        {
+            history.extend([rig::Message::assistant(BRIDGE), rig::Message::User { content: vec![content] }]);
+        }
+        (_, content) => earlier.push(content),
+    }
+}
+
+/// rig places it as each API needs, and puts a note instead for a model that is known not to see.
+fn picture(image: &Image) -> Option<rig::Image> {
+    let media_type =
+        if image.format == Format::Png { rig::ImageMediaType::PNG } else { rig::ImageMediaType::JPEG };
+    Some(rig::Image {
+        data: rig::DocumentSourceKind::Base64(image.base64()?),
+        media_type: Some(media_type),
+        ..Default::default()
+    })
 }
 
 /// The ID and the tool's name by which a call and its result are sent.

@@ -29,6 +29,9 @@ pub enum ModelError {
     /// The provider does not accept reasoning from earlier replies. The request may pass without it.
     #[error("{0}")]
     StaleReasoning(String),
+    /// The request had images, and the provider objects to those.
+    #[error("{0}")]
+    Images(String),
     /// The model or the provider's filter objects to the content, and would again.
     #[error("the model refused: {0}")]
     Refusal(String),

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::images::Image;
 use crate::protocol::Shown;
 
 /// One entry in a conversation.
@@ -12,6 +13,9 @@ use crate::protocol::Shown;
 pub enum Message {
     User {
         text: String,
+        /// Saved beside the message, not in it.
+        #[serde(skip)]
+        images: Vec<Image>,
     },
     /// Something that peri tells the model: a job has ended, or the user ran a command.
     Note {
@@ -23,6 +27,8 @@ pub enum Message {
     Result {
         call: String,
         text: String,
+        #[serde(skip)]
+        images: Vec<Image>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         error: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -152,10 +158,34 @@ impl Message {
         Self::Note { text: text.into(), shown: None }
     }
 
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), images: Vec::new() }
+    }
+
+    /// The result of a call that was not carried out.
+    pub fn failure(call: String, text: impl Into<String>) -> Self {
+        Self::Result { call, text: text.into(), images: Vec::new(), error: true, shown: None }
+    }
+
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::User { images, .. } | Self::Result { images, .. } => images,
+            _ => &[],
+        }
+    }
+
+    /// Puts `note` in the place of the message's images. Returns false if it has none.
+    pub fn drop_images(&mut self, note: &str) -> bool {
+        let (Self::User { text, images } | Self::Result { text, images, .. }) = self else { return false };
+        let had_any = !std::mem::take(images).is_empty();
+        text.extend(had_any.then(|| format!("\n{note}")));
+        had_any
+    }
+
     /// Renders the message as prose. The model reads this text for every kind of message but a reply.
     pub fn text(&self) -> String {
         match self {
-            Self::User { text } | Self::Result { text, .. } | Self::Note { text, shown: None } => {
+            Self::User { text, .. } | Self::Result { text, .. } | Self::Note { text, shown: None } => {
                 text.clone()
             }
             Self::Note { text, shown: Some(shown) } => {

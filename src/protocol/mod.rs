@@ -21,6 +21,8 @@ pub use menu::{Menu, MenuItem, Topic};
 pub use query::{Environment, JobInfo, Os, Query, QueryAnswer, ShellInfo, Shells};
 pub use question::{Answer, Question};
 
+use crate::images::Attachment;
+
 /// Something that the user did.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Op {
@@ -28,6 +30,10 @@ pub enum Op {
     Submit(Input),
     /// A message that joins the running turn instead of waiting for its end.
     Steer(String),
+    /// An image for the next message.
+    Attach(Attachment),
+    /// Ask for `Event::ImagePasted`.
+    PasteImage,
     /// Return the last queued line to the draft.
     TakeBack,
     Interrupt,
@@ -122,6 +128,10 @@ pub enum Event {
         line: String,
         choices: Vec<Completion>,
     },
+    /// The image on the clipboard has been saved, for the draft to mention.
+    ImagePasted {
+        path: std::path::PathBuf,
+    },
     Attached {
         id: String,
     },
@@ -200,6 +210,7 @@ impl Event {
             | Self::KeyPromptClosed
             | Self::Draft { .. }
             | Self::Completions { .. }
+            | Self::ImagePasted { .. }
             | Self::Attached { .. }
             | Self::Detached
             | Self::Copy { .. }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{State, commands, query};
+use super::{State, attachments, commands, query};
 use crate::protocol::{Event, Input, Op, Outcome, Query, SandboxState, Status, Usage};
 use crate::settings::Settings;
 
@@ -156,10 +156,15 @@ impl InputQueue {
                 tokio::spawn(async move { state.outcome(commands::run_at_once(&state, &line).await) });
             }
             Op::Submit(input) => self.inputs.push_back(input),
-            Op::Steer(text) if is_working => self.steering.send_modify(|waiting| waiting.push(text)),
+            // Preparing an image takes time, so such a message is queued.
+            Op::Steer(text) if is_working && !attachments::mentions_image(&text) => {
+                self.steering.send_modify(|waiting| waiting.push(text))
+            }
             Op::Steer(text) => self.inputs.push_back(Input::Message(text)),
             Op::Query { id, query: query @ Query::SelectShell(_) } => self.queries.push_back((id, query)),
             Op::Query { id, query } => drop(tokio::spawn(query::answer(state, id, query))),
+            Op::Attach(image) => state.attachments.lock().push(image),
+            Op::PasteImage => drop(tokio::spawn(attachments::paste(state))),
             Op::TakeBack => self.take_back(),
             Op::Interrupt => self.interrupt(),
             Op::Background => state.tools.jobs().move_foreground_to_background(),

@@ -1,5 +1,6 @@
 //! Owns the state of one conversation. `Op`s come in, `Event`s go out, and one thing is done at a time.
 
+mod attachments;
 mod commands;
 mod doctor;
 mod input_queue;
@@ -24,6 +25,7 @@ use self::key_prompt::KeyPrompt;
 use crate::agent::{Agent, TurnError};
 use crate::checkpoint::{Anchor, Checkpoints};
 use crate::history::History;
+use crate::images::Attachment;
 use crate::mcp::Mcp;
 use crate::model::{Message, ModelError, Models};
 use crate::process::Daemon;
@@ -76,6 +78,8 @@ struct State {
     usage: watch::Sender<Usage>,
     viewer: JobViewer,
     key_prompt: KeyPrompt,
+    /// For the next message.
+    attachments: parking_lot::Mutex<Vec<Attachment>>,
     is_in_editor: bool,
     quit: CancellationToken,
 }
@@ -166,8 +170,15 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, work: Work, cancel: &Can
             if let Err(error) = check_model(state, cancel).await {
                 return needs_model(state, error, text);
             }
+            let (labelled, images) = match attachments::attach(state, &text).await {
+                Ok(attached) => attached,
+                Err(error) => {
+                    return_to_draft(state, text);
+                    return state.outcome(Err(error));
+                }
+            };
             agent.add_pending_messages();
-            agent.add_user_message(&text);
+            agent.add_user_message(&labelled, images);
         }
         Work::JobEnded => {}
     }
@@ -235,13 +246,17 @@ async fn check_model(state: &State, cancel: &CancellationToken) -> Result<(), Mo
     }
 }
 
+fn return_to_draft(state: &State, text: String) {
+    if state.is_attended() {
+        state.events.send(Event::Draft { inputs: vec![Input::Message(text)] });
+    }
+}
+
 /// The prompt is kept while the user connects a model.
 fn needs_model(state: &State, error: ModelError, text: String) -> Outcome {
     let opens_picker = matches!(error, ModelError::NoModel) && state.is_attended();
     state.say(Level::Error, error);
-    if state.is_attended() {
-        state.events.send(Event::Draft { inputs: vec![Input::Message(text)] });
-    }
+    return_to_draft(state, text);
     if opens_picker {
         state.events.send(Event::Menu(commands::providers_menu(state)));
     }

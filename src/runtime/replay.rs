@@ -65,7 +65,7 @@ pub fn rewind(state: &State, journal: Journal, messages: Vec<Message>) -> Conver
 fn show(state: &State, message: &Message) {
     let events = &state.events;
     match message {
-        Message::User { text } => events.send(Event::User { text: text.clone() }),
+        Message::User { text, .. } => events.send(Event::User { text: text.clone() }),
         Message::Reply(Reply { refused: true, cut_short, .. }) => events.notice(
             Level::Warning,
             format!("The model refused: {}", cut_short.as_deref().unwrap_or_default()),

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::input_queue::InputQueue;
 use super::job_viewer::JobViewer;
-use super::{Handle, Ops, State, commands, replay};
+use super::{Handle, Ops, State, attachments, commands, replay};
 use crate::agent::{Agent, Shared};
 use crate::backend::{Backend, BackendError, Local, Ssh, SshError};
 use crate::checkpoint::{Checkpoints, Git};
@@ -35,6 +35,8 @@ pub struct Options {
     /// Settings from flags, as keys and typed values.
     pub overrides: Vec<(String, String)>,
     pub resume: Resume,
+    /// Images for the first message.
+    pub attach: Vec<PathBuf>,
     /// Whether somebody can answer questions.
     pub attended: bool,
     /// Peri exits when the first turn ends.
@@ -59,6 +61,8 @@ pub enum Resume {
 pub enum StartError {
     #[error("cannot work in {}: {source}", .path.display())]
     Folder { path: PathBuf, source: std::io::Error },
+    #[error("{0}")]
+    Attachment(String),
     #[error(transparent)]
     Settings(#[from] SettingsError),
     #[error(transparent)]
@@ -99,6 +103,8 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     let key_variables = model::key_variables(&host);
     let folder = workspace(&options.folder)
         .map_err(|source| StartError::Folder { path: options.folder.clone(), source })?;
+    let attachments = options.attach.iter().map(|path| attachments::read(path.display().to_string(), path));
+    let attachments = attachments.collect::<Result<Vec<_>, _>>().map_err(StartError::Attachment)?;
     let scratch = Arc::new(Scratch::new(options.peri));
     let backend = match &options.remote {
         Some(target) => Backend::Remote(Arc::new(
@@ -181,6 +187,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         models,
         history,
         usage: shared.usage,
+        attachments: attachments.into(),
         key_prompt: Default::default(),
         is_in_editor: options.is_in_editor,
         quit: Default::default(),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::error::ToolError;
+use crate::images::Image;
 use crate::protocol::Shown;
 
 /// What a tool returns. The executor masks all of it.
@@ -14,6 +15,8 @@ pub struct Done {
     pub is_bounded: bool,
     /// For the model alone, after the output.
     pub details: String,
+    /// For the model, after the text.
+    pub images: Vec<Image>,
     pub failed: bool,
     /// A few words on how the call ended, for the user.
     pub summary: String,
@@ -45,11 +48,22 @@ pub struct CallResult {
 /// One block of a result.
 pub enum Content {
     Text(String),
+    Image(Image),
 }
 
 impl CallResult {
     pub fn text(&self) -> String {
-        self.content.iter().map(|Content::Text(text)| text.as_str()).collect()
+        self.content
+            .iter()
+            .filter_map(|block| if let Content::Text(text) = block { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
+    pub fn images(&self) -> Vec<Image> {
+        self.content
+            .iter()
+            .filter_map(|block| if let Content::Image(image) = block { Some(image.clone()) } else { None })
+            .collect()
     }
 }
 

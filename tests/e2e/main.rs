@@ -16,6 +16,8 @@ mod executor;
 mod failed_replies;
 mod files;
 #[cfg(unix)]
+mod images;
+#[cfg(unix)]
 mod jobs;
 #[cfg(unix)]
 mod keeping;

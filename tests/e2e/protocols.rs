@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::images::encoded;
 use crate::support::*;
 
 /// One session of `peri acp`.
@@ -86,6 +87,16 @@ fn bad_messages_get_an_error_and_the_server_goes_on() {
 }
 
 #[test]
+fn an_editors_picture_reaches_the_model() {
+    let model = Model::start([]);
+    let scene = Scene::asking(&model);
+    let picture = json!({"type": "image", "mimeType": "image/png", "data": encoded(1)});
+    let answer = Acp::open(&scene).request("session/prompt", json!({"prompt": [picture]}));
+    assert_eq!(answer["result"]["stopReason"], "end_turn");
+    has!(model.last().text(), &encoded(1), "[image: 1]");
+}
+
+#[test]
 fn jobs_can_be_listed_and_ended_and_all_end_with_the_client() {
     let model = Model::start([background("sleep 600"), background("echo $$ >pid; sleep 600")]);
     let scene = Scene::trusting(&model);
@@ -140,13 +151,15 @@ fn a_real_mcp_server_adds_its_tools_under_the_same_approvals_and_bounds() {
         echo("x".repeat(200_000)),
         call("mcp__all__get-sum", json!({"a": 1, "b": 2})),
         call("mcp__all__get-env", json!({})),
+        call("mcp__all__get-tiny-image", json!({})),
     ]);
     let scene = Scene::asking(&model).env("GROQ_API_KEY", "short");
-    scene.user_settings("allow = ['mcp__all__echo', 'mcp__all__get-env']\n[mcp-servers.all]\ncommand = 'sh'\nargs = ['-c', 'echo $$ >pid; exec mcp-server-everything']\nenv = { GIVEN = 'yes' }");
+    scene.user_settings("allow = ['mcp__all__echo', 'mcp__all__get-env', 'mcp__all__get-tiny-image']\n[mcp-servers.all]\ncommand = 'sh'\nargs = ['-c', 'echo $$ >pid; exec mcp-server-everything']\nenv = { GIVEN = 'yes' }");
     has!(scene.plain("go\n/mcp"), "all: ready");
     let results = model.results();
     assert!(results[0] == "Echo: hello" && results[1].len() < 32_000, "{}", results[0]);
     has!(results[2], "nobody can be asked");
+    has!(model.last().text(), "data:image/png;base64,");
     has!(results[3], "GIVEN"; ! "GROQ_API_KEY");
     assert!(!is_alive(scene.pid("pid")));
 }

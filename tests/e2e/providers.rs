@@ -27,7 +27,7 @@ const AZURE: Api = api("azure", ["my-deployment", "gpt-7"], "", strict::azure);
 const MISTRAL: Api = api("mistral", ["mistral-large-5", "devstral-4"], "", strict::mistral);
 const OLLAMA: Api = api("ollama", ["qwen9", "gemma9:4b"], "/v1", strict::ollama);
 #[cfg(unix)]
-const APIS: [Api; 8] = [ANTHROPIC, OPENAI, AZURE, GEMINI, OPENROUTER, MISTRAL, OLLAMA, COMPAT];
+pub const APIS: [Api; 8] = [ANTHROPIC, OPENAI, AZURE, GEMINI, OPENROUTER, MISTRAL, OLLAMA, COMPAT];
 
 impl Api {
     /// The same API with another model first.
@@ -35,7 +35,7 @@ impl Api {
         Self { models: [model, self.models[1]], ..self }
     }
 
-    fn start(self, steps: impl IntoIterator<Item = Step>) -> Model {
+    pub fn start(self, steps: impl IntoIterator<Item = Step>) -> Model {
         let ollamas =
             json!({"capabilities": ["tools", "thinking"], "model_info": {"qwen9.context_length": 262_144}});
         Model::start(steps).strict(self.rules).listing(if self.provider == "ollama" {

@@ -87,7 +87,7 @@ pub async fn read_records(agent: &mut Agent) -> Result<Records, Failure> {
 }
 
 fn users_text(records: &Records, id: u64) -> Option<&String> {
-    if let Message::User { text } = records.get(id)?.message.as_ref()? { Some(text) } else { None }
+    if let Message::User { text, .. } = records.get(id)?.message.as_ref()? { Some(text) } else { None }
 }
 
 /// Where choosing the record `id` leads, and the text that goes into the draft.

@@ -39,7 +39,9 @@ impl Tool for ReadFile {
     type Effect = Read;
 
     fn description(_: &Shell) -> String {
-        format!("Reads a text file, up to {DEFAULT_LINES} lines at a time.")
+        format!(
+            "Reads a text file, up to {DEFAULT_LINES} lines at a time, or shows you a PNG, JPEG, GIF or WebP image."
+        )
     }
 
     async fn prepare(&self, preview: &mut Preview<'_>) -> Result<Read, ToolError> {

@@ -82,7 +82,8 @@ impl CallReporter {
         if text.contains("[masked ") && secrets.masks().iter().any(|mask| text.contains(mask)) {
             text += MASK_NOTE;
         }
-        let content = vec![Content::Text(text)];
+        let content =
+            [Content::Text(text)].into_iter().chain(done.images.into_iter().map(Content::Image)).collect();
         let ok = !done.failed;
         let shown = Shown { action, ok, summary: summary.clone(), millis, output_bytes: output.len() };
         let id = self.call.id;

@@ -30,6 +30,7 @@ PgUp, PgDn, wheel  Scroll
 Ctrl-F  Search the transcript
 Up, Down, Ctrl-R  Step through or search what you have typed
 Tab  Complete a /command or an @file
+Ctrl-V, Alt-V  Attach the image on the clipboard
 Ctrl-G  Write the draft in $EDITOR
 Ctrl-_, Alt-_  Undo, redo
 Shift-drag  Select text; or click once, then drag
@@ -317,6 +318,8 @@ impl App {
             (CONTROL, KeyCode::Char('f')) if self.composer.around_cursor().1.is_empty() => {
                 self.search = Some((String::new(), true))
             }
+            // Windows Terminal takes Ctrl-V for itself.
+            (CONTROL | KeyModifiers::ALT, KeyCode::Char('v')) => self.ops.send(Op::PasteImage),
             (CONTROL, KeyCode::Char('g')) => self.effects.push(Effect::Edit(self.composer.text())),
             (CONTROL, KeyCode::Char('o')) => self.open_pager_on_screen(),
             (CONTROL, KeyCode::Char('r')) => {

@@ -197,6 +197,7 @@ impl App {
                 self.ring();
             }
             Event::QuestionClosed { id } => self.close_question(id, now),
+            Event::ImagePasted { path } => self.composer.attach(&path),
             Event::KeyPrompt { title } => self.key_prompt = Some(KeyPrompt::new(title)),
             Event::KeyPromptClosed => self.key_prompt = None,
             Event::Notice { level, text } => self.transcript.push(Body::Notice(level, text)),

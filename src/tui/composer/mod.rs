@@ -2,12 +2,14 @@
 //! moving and wrapping are done here.
 
 pub mod completion;
+mod dropped;
 pub mod editor;
 pub mod file_search;
 pub mod history;
 pub mod returned;
 
 use std::ops::Range;
+use std::path::Path;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
@@ -87,11 +89,24 @@ impl Composer {
     /// Inserts pasted text. Only a `!` or `/` that the user types can make the draft a command, so a paste that
     /// would do so gets the leading space that marks a message.
     pub fn paste(&mut self, text: &str) {
+        let images = dropped::image_paths(text);
+        if !images.is_empty() && matches!(Input::parse(&self.text()), Input::Message(_)) {
+            return images.iter().for_each(|path| self.attach(path));
+        }
         let is_at_start = self.area.cursor() == (0, 0);
         if is_at_start && !matches!(Input::parse(&(text.to_owned() + &self.text())), Input::Message(_)) {
             self.insert(" ");
         }
         self.insert(text);
+    }
+
+    /// Inserts a label for an image, which is sent as a mention of its file.
+    pub fn attach(&mut self, path: &Path) {
+        let label =
+            format!("[image {}: {}]", self.folded.len() + 1, path.file_name().unwrap_or_default().display());
+        let gap = if self.around_cursor().0.ends_with(|c: char| !c.is_whitespace()) { " " } else { "" };
+        self.area.insert_str(format!("{gap}{label} "));
+        self.folded.push((label, format!("@\"{}\"", path.display())));
     }
 
     /// Splits the cursor's line at the cursor.

@@ -13,7 +13,7 @@ fn first_screens() {
     );
     assert_snapshot!(
         "help",
-        Rig::new(80, 28)
+        Rig::new(80, 29)
             .events([Event::Help {
                 text: "/new  Start\n/shell [use WHICH|auto|refresh|wsl NAME]  Choose".into()
             }])

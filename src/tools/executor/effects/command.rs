@@ -346,6 +346,7 @@ fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
         stable_text: Some(job.state() + &output),
         output,
         is_bounded: true,
+        images: Vec::new(),
         details: notes.join("\n"),
         failed,
         summary,

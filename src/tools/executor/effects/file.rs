@@ -12,6 +12,7 @@ use super::{Approved, Effect};
 use crate::approval::Subject;
 use crate::backend::{LARGEST_FILE, Links, ReplaceError, Replacement, Version, read_here};
 use crate::files::{resolve_links, too_large};
+use crate::images::{Image, is_image};
 use crate::output::Diff;
 use crate::output::byte_size;
 use crate::protocol::{Action, ApprovalMode, SandboxState};
@@ -151,13 +152,37 @@ impl Effect for Read {
 }
 
 impl Approved<'_, Read> {
-    /// Reads a text file. `paginate` is given the masked text, and how many bytes the model has room for.
+    /// Reads an image, or a text file. `paginate` is given the masked text, and how many bytes the model has room for.
     pub async fn read(
         self,
         paginate: impl FnOnce(&str, usize) -> Result<Page, ToolError> + Send + 'static,
     ) -> Result<Done, ToolError> {
         let Self { effect: Read { target }, context } = self;
-        let document = target.load_existing(context).await?;
+        let mut document = target.load_existing(context).await?;
+        if is_image(&document.body) {
+            let version = document.version;
+            match context
+                .interruptible(spawn_blocking(move || (Image::prepare(&document.body), document)))
+                .await??
+            {
+                (Ok((image, size)), _) => {
+                    let done = Done::new(
+                        format!("image, {size}"),
+                        format!("{} is an image of {size}.", target.name),
+                    );
+                    return Ok(Done {
+                        images: vec![image],
+                        stable_text: Some(format!("{version:?}")),
+                        ..done
+                    });
+                }
+                // A text can start as a GIF does.
+                (Err(_), text) if str::from_utf8(&text.body).is_ok() && !text.is_binary() => document = text,
+                (Err(error), _) => {
+                    return Err(ToolError::Failed(format!("{} cannot be shown: {error}", target.name)));
+                }
+            }
+        }
         if document.is_binary() {
             let size = byte_size(document.body.len() as u64);
             return Err(ToolError::Failed(format!("{} is binary ({size})", target.name)));

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Approved, Effect};
 use crate::approval::Subject;
+use crate::mcp::ToolOutput;
 use crate::protocol::Action;
 use crate::tools::error::ToolError;
 use crate::tools::result::Done;
@@ -27,8 +28,8 @@ impl Approved<'_, CallServer> {
     pub async fn call(self) -> Result<Done, ToolError> {
         let Self { effect, context } = self;
         match context.executor.services.mcp.call(&effect.tool, effect.arguments, &context.cancel).await {
-            Ok((output, failed)) => {
-                Ok(Done { output, failed, ..Done::new(if failed { "failed" } else { "done" }, "") })
+            Ok(ToolOutput { text: output, images, is_error: failed }) => {
+                Ok(Done { output, images, failed, ..Done::new(if failed { "failed" } else { "done" }, "") })
             }
             Err(_) if context.cancel.is_cancelled() => Err(ToolError::Interrupted),
             Err(error) => Err(ToolError::Failed(error.to_string())),
