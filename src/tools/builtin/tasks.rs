@@ -17,6 +17,8 @@ use crate::tools::executor::{Approved, Preview};
 use crate::tools::result::Done;
 use crate::tools::tool::Tool;
 
+/// A line may be written in pieces, and what follows the awaited text, such as a port, is often the point.
+const REST_OF_LINE: Duration = Duration::from_millis(300);
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// What is typed may start something that never asks for input again.
 const DEFAULT_WRITE_WAIT: Duration = Duration::from_secs(15);
@@ -185,6 +187,14 @@ async fn wait_for_text(job: &Job, text: &str) -> Outcome {
         // Read first, so that the last search covers all that the job printed.
         let was_running = job.is_running();
         if job.has_printed(text, &mut cursors).await {
+            let line_ends = async {
+                while job.is_running() && job.streams().iter().any(|stream| !stream.partial().is_empty()) {
+                    let _ = changes.changed().await;
+                }
+            };
+            // A prompt has no end of line to wait for.
+            let _ =
+                timeout(if job.has_terminal() { REST_OF_LINE / 10 } else { REST_OF_LINE }, line_ends).await;
             return Outcome::Appeared;
         } else if !was_running {
             return Outcome::Ended;
