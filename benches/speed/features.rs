@@ -18,12 +18,16 @@ const FEATURES: &[Feature] = &[
     ("call with approval parsing, N parts", 20, |parts| {
         median(gaps(
             (0..50).map(|n| run(&vec![format!("echo 'a {n}' 2>&1"); parts].join(" && "))),
-            Scene::new(),
+            Scene::new().flags(&["--approve", "ask"]),
         ))
     }),
     ("call judged by walking N files", 100_000, |files| {
-        gaps([run("grep -r x .; touch refused")], tree(files))[0]
+        gaps([run("grep -r x .; touch refused")], tree(files).flags(&["--approve", "ask"]))[0]
     }),
+    ("call outside the sandbox, of N", 200, |calls| median(trusted(touches(calls)))),
+    ("call in the sandbox, of N", 200, |calls| median(gaps(touches(calls), Scene::new()))),
+    ("first sandboxed call, N files", 100_000, |files| gaps(touches(1), tree(files))[0]),
+    ("read a photo of N megapixels", 20, photo),
     ("Nth call of a conversation", 1000, |calls| {
         median(trusted((0..calls).map(|n| run(&format!("echo {n}")))).split_off(calls - 10))
     }),
@@ -77,6 +81,19 @@ fn gaps(steps: impl IntoIterator<Item = Step>, scene: Scene) -> Vec<f64> {
 
 fn trusted(steps: impl IntoIterator<Item = Step>) -> Vec<f64> {
     gaps(steps, Scene::new().flags(&["--approve", "all"]))
+}
+
+fn touches(calls: usize) -> impl Iterator<Item = Step> {
+    (0..calls).map(|n| run(&format!("echo {n} >made")))
+}
+
+fn photo(megapixels: usize) -> f64 {
+    let side = ((megapixels * 1_000_000) as f64).sqrt() as u32;
+    let picture =
+        image::RgbImage::from_fn(side, side, |x, y| [(x / 7) as u8, (y / 5) as u8, (x ^ y) as u8].into());
+    let scene = Scene::new();
+    picture.save(scene.work.join("photo.jpg")).unwrap();
+    gaps([call("read_file", json!({"path": "photo.jpg"}))], scene)[0]
 }
 
 fn in_tui(scene: Scene, keys: &str, shown: &str) -> f64 {
