@@ -9,6 +9,7 @@ pub mod backend;
 pub mod checkpoint;
 pub mod cli;
 mod files;
+pub mod guidance;
 pub mod history;
 pub mod images;
 pub mod jobs;

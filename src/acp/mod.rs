@@ -181,17 +181,23 @@ fn introduction() -> acp::InitializeResponse {
 }
 
 fn mcp_server(server: acp::McpServer) -> Option<(String, McpServer)> {
+    let literal = McpServer { is_literal: true, ..McpServer::default() };
     match server {
         acp::McpServer::Stdio(server) => {
             let env = server.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
             Some((
                 server.name,
-                McpServer::Stdio { command: server.command.display().to_string(), args: server.args, env },
+                McpServer {
+                    command: Some(server.command.display().to_string()),
+                    args: server.args,
+                    env,
+                    ..literal
+                },
             ))
         }
         acp::McpServer::Http(server) => {
             let headers = server.headers.into_iter().map(|header| (header.name, header.value)).collect();
-            Some((server.name, McpServer::Http { url: server.url, headers }))
+            Some((server.name, McpServer { url: Some(server.url), headers, ..literal }))
         }
         // `initialize` does not offer the others.
         _ => None,

@@ -259,7 +259,7 @@ impl Session {
                 self.options = Some(options);
                 std::mem::take(&mut self.early)
                     .into_iter()
-                    .chain([updates::commands()])
+                    .chain([self.updates.commands()])
                     .for_each(|update| self.update(update));
             }
         }

@@ -8,7 +8,7 @@ use agent_client_protocol_schema::v1::{
 use serde_json::json;
 
 use crate::output::{first_line, last_lines, revealed};
-use crate::protocol::{Action, Call, CallId, Event, Question, Shells};
+use crate::protocol::{Action, Call, CallId, Event, PromptInfo, Question, Shells};
 use crate::runtime::COMMANDS;
 
 pub const SHELL_OPTION: &str = "shell";
@@ -22,6 +22,7 @@ const NOT_OFFERED: [&str; 6] = ["new", "resume", "copy", "tty", "login", "quit"]
 pub struct Updates {
     /// The calls that the client knows of, each with what it shows so far.
     open: HashMap<CallId, Open>,
+    prompts: Vec<PromptInfo>,
 }
 
 #[derive(Default)]
@@ -36,6 +37,10 @@ impl Updates {
         Some(match event {
             Event::User { text } => SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())),
             Event::Text { text } => say(text),
+            Event::Prompts { prompts } => {
+                self.prompts = prompts;
+                return None;
+            }
             Event::Reasoning { text } => SessionUpdate::AgentThoughtChunk(ContentChunk::new(text.into())),
             Event::Diff { files } => {
                 let text: String = files.iter().map(|file| file.to_text()).collect();
@@ -164,12 +169,21 @@ pub fn shell_option(list: &Shells) -> acp::SessionConfigOption {
     )
 }
 
-pub fn commands() -> SessionUpdate {
-    let offered = COMMANDS.iter().filter(|command| !NOT_OFFERED.contains(&command.name)).map(|command| {
-        let input = (!command.arguments.is_empty()).then(|| {
-            acp::AvailableCommandInput::Unstructured(acp::UnstructuredCommandInput::new(command.arguments))
+impl Updates {
+    pub fn commands(&self) -> SessionUpdate {
+        let built_in = COMMANDS.iter().filter(|command| !NOT_OFFERED.contains(&command.name));
+        let built_in = built_in.map(|command| (command.name, command.help, command.arguments));
+        // Any of these takes arguments, and an editor sends them only for a command with a hint.
+        let own = self.prompts.iter().map(|prompt| {
+            let hint = if prompt.arguments.is_empty() { "[ARGUMENTS]" } else { &prompt.arguments };
+            (prompt.name.as_str(), prompt.description.as_str(), hint)
         });
-        acp::AvailableCommand::new(command.name, command.help).input(input)
-    });
-    SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(offered.collect()))
+        let offered = built_in.chain(own).map(|(name, help, arguments)| {
+            let input = (!arguments.is_empty()).then(|| {
+                acp::AvailableCommandInput::Unstructured(acp::UnstructuredCommandInput::new(arguments))
+            });
+            acp::AvailableCommand::new(name, help).input(input)
+        });
+        SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(offered.collect()))
+    }
 }

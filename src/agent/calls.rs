@@ -46,6 +46,7 @@ impl Agent {
         let calls: Vec<_> = reply.calls().collect();
         let mut rest = &calls[..];
         let mut skip = None;
+        let mut actions = Vec::new();
         while !rest.is_empty() {
             let described =
                 rest.iter().map(|call| (call.name.as_str(), call.arguments.as_ref())).collect::<Vec<_>>();
@@ -73,6 +74,7 @@ impl Agent {
                         repetition.record(call, &result.finding);
                         skip = skip.or(result.is_refused.then_some(Skip::EarlierRefusal));
                         skip = skip.or(repetition.is_past_limit().then_some(Skip::Repetition));
+                        actions.push(result.shown.action.clone());
                         Message::Result {
                             call: call.id.clone(),
                             text: result.text(),
@@ -89,6 +91,7 @@ impl Agent {
         if cancel.is_cancelled() {
             return Err(TurnError::Interrupted);
         }
+        self.enter_folders(&actions).await;
         if let Some(Skip::MaxCalls(limit)) = skip {
             return Err(TurnError::MaxCalls(limit));
         }

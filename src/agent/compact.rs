@@ -68,6 +68,7 @@ impl Agent {
             text += &format!("\n\nJobs that are still running:\n{}", jobs::lines(running));
         }
         self.conversation.push(Message::Summary { task, text, kept: recent.len() });
+        self.entered_folders.clear();
         self.show_size(&model);
         Ok(true)
     }

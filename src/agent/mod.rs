@@ -4,15 +4,16 @@ mod calls;
 mod child;
 mod compact;
 mod conversation;
-mod instructions;
 mod old_images;
 mod probe;
 mod prompt;
 mod repetition;
 mod stream;
+mod subfolders;
 mod surroundings;
 mod window;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -28,6 +29,7 @@ use self::repetition::Repetition;
 use self::window::Room;
 use crate::backend::BackendError;
 use crate::checkpoint::Checkpoints;
+use crate::guidance::Guidance;
 use crate::images::Image;
 use crate::mcp::Mcp;
 use crate::model::{Message, Model, ModelError, Models, Reply};
@@ -75,8 +77,7 @@ pub struct Shared {
     pub secrets: Arc<Secrets>,
     pub mcp: Arc<Mcp>,
     pub checkpoints: Arc<Checkpoints>,
-    /// Where the user's own `AGENTS.md` is.
-    pub config_folder: PathBuf,
+    pub guidance: watch::Sender<Arc<Guidance>>,
     pub data_folder: PathBuf,
     /// Children add their cost to their parent's.
     pub usage: watch::Sender<Usage>,
@@ -90,16 +91,26 @@ pub struct Agent {
     shared: Shared,
     /// Messages that the user has sent into the running turn.
     steering: watch::Sender<Vec<String>>,
-    /// Read once, so that the start of every request is the same.
+    /// The guidance, with its secrets masked.
     instructions: Option<String>,
-    /// The same for what the prompt says of the machine, with the shell that it was found for.
+    /// The subfolders whose instructions the conversation has, if there are any.
+    entered_folders: HashSet<PathBuf>,
+    /// What the prompt says of the machine, with the shell that it was found for.
     surroundings: Option<(Shell, String)>,
 }
 
 impl Agent {
     pub fn new(tools: Arc<Executor>, shared: Shared, steering: watch::Sender<Vec<String>>) -> Self {
         let conversation = Conversation::new(shared.events.clone(), shared.secrets.clone(), None, Vec::new());
-        Self { tools, conversation, shared, steering, instructions: None, surroundings: None }
+        Self {
+            tools,
+            conversation,
+            shared,
+            steering,
+            instructions: None,
+            entered_folders: HashSet::new(),
+            surroundings: None,
+        }
     }
 
     /// Starts on another conversation.
@@ -112,6 +123,7 @@ impl Agent {
         self.conversation.finish_saving();
         self.conversation = conversation;
         self.instructions = None;
+        self.entered_folders.clear();
         self.surroundings = None;
     }
 
@@ -224,10 +236,9 @@ impl Agent {
     }
 
     async fn prefix(&mut self) -> Result<Prefix, TurnError> {
-        let instructions = match &mut self.instructions {
-            Some(instructions) => instructions,
-            none => none.insert(instructions::load(&self.shared, self.tools.backend()).await),
-        };
+        let instructions = self.instructions.get_or_insert_with(|| {
+            self.shared.secrets.mask_found(&self.shared.guidance.borrow().for_model()).into_owned()
+        });
         self.shared.mcp.settled().await;
         let shell = self.tools.backend().shell()?;
         self.surroundings.take_if(|(described, _)| *described != shell);

@@ -57,7 +57,7 @@ impl Prefix {
     /// Each part's name, as the user knows it, and its estimated size in tokens.
     pub fn parts(&self) -> [(&'static str, u64); 3] {
         [
-            ("the instructions in AGENTS.md", self.instruction_tokens),
+            ("the instructions in AGENTS.md, and the skills", self.instruction_tokens),
             ("the tools of MCP servers", self.mcp_tokens),
             ("peri's own prompt and tools", self.own_tokens),
         ]

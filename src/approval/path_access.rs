@@ -29,6 +29,8 @@ pub struct Workspace<'a> {
     /// With its links resolved, as is `logs`.
     pub root: &'a Path,
     pub logs: &'a Path,
+    /// The folders of skills, which may be read.
+    pub skills: &'a [PathBuf],
     /// Peri's own settings, in case the workspace contains them.
     pub config: &'a Path,
     pub host: &'a Host,
@@ -69,7 +71,8 @@ impl Workspace<'_> {
         let is_log =
             real.starts_with(self.logs) && real.extension().is_some_and(|extension| extension == "log");
         let Ok(inside) = real.strip_prefix(self.root) else {
-            return if is_log && access != Access::Write { Ok(()) } else { outside() };
+            let is_skills = self.skills.iter().any(|skill| real.starts_with(skill)) && !is_secret(&real);
+            return if (is_log || is_skills) && access != Access::Write { Ok(()) } else { outside() };
         };
         let written = path.strip_prefix(self.root).unwrap_or(inside);
         let is_either = |test: &dyn Fn(&Path) -> bool| test(inside) || test(written);

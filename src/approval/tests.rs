@@ -46,6 +46,7 @@ impl Project {
             runtime.block_on(scratch.spawner().collect(&invocation, bounds)).ok()
         };
         let workspace = Workspace {
+            skills: &[],
             run: &run,
             root: &self.root,
             logs: elsewhere,

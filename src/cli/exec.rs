@@ -9,8 +9,8 @@ use crate::runtime::Handle;
 
 /// Runs one turn. Prints the answer to stdout and progress to stderr, or with `json` every event to stdout.
 /// The exit code is success only if the turn finished.
-pub async fn run(Handle { ops, mut events }: Handle, prompt: String, json: bool) -> io::Result<ExitCode> {
-    ops.send(Op::Submit(Input::Message(prompt)));
+pub async fn run(Handle { ops, mut events }: Handle, prompt: Input, json: bool) -> io::Result<ExitCode> {
+    ops.send(Op::Submit(prompt));
     let mut out = Printer::default();
     let mut progress = Printer::default();
     // Only the last reply is the answer. Words before a call are progress.

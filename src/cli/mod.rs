@@ -17,6 +17,7 @@ use clap::{CommandFactory, Parser};
 use self::args::{Args, Mode};
 use self::signals::{OnInterrupt, Signals};
 use crate::output::printable;
+use crate::protocol::Input;
 use crate::runtime::{self, Options};
 use crate::settings::Places;
 use crate::shell::Host;
@@ -152,14 +153,17 @@ async fn one_turn(options: Options, words: Vec<String>, json: bool) -> Result<Ex
     if piped.len() as u64 > LARGEST_STDIN {
         return Err(format!("stdin was not used: {}", files::too_large(LARGEST_STDIN)).into());
     }
+    // Piped text never names a command.
+    let is_command = words.first().is_some_and(|word| matches!(Input::parse(word), Input::Slash(_)));
     let parts: Vec<_> = join(words).into_iter().chain(join(vec![files::decode(&piped)])).collect();
     if parts.is_empty() {
         return Err(
             "there is no prompt. Give one as an argument or on stdin, or run peri in a terminal.".into()
         );
     }
+    let prompt = if is_command { Input::Slash } else { Input::Message }(parts.join("\n\n"));
     Signals::new(OnInterrupt::Exit)?
-        .run(Options { one_turn: true, ..options }, |handle| exec::run(handle, parts.join("\n\n"), json))
+        .run(Options { one_turn: true, ..options }, |handle| exec::run(handle, prompt, json))
         .await
 }
 

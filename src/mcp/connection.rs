@@ -1,6 +1,5 @@
 //! One server's life: start it, list its tools, and notice its end.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use super::{Mcp, State};
 use crate::net::root_cause;
 use crate::output::{Capture, last_lines};
 use crate::process::{GRACE, Invocation, Io, Process};
+use crate::protocol::Level;
 use crate::settings::McpServer;
 
 /// Long enough for `npx` to fetch a package.
@@ -29,15 +29,33 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub async fn run(mcp: Arc<Mcp>, name: String, server: McpServer) {
     // The first frame comes first.
     tokio::task::yield_now().await;
-    let ending = match server {
-        McpServer::Stdio { command, args, env } => over_stdio(&mcp, &name, &command, args, env).await,
-        McpServer::Http { url, headers } => over_http(&mcp, &name, url, headers).await,
-    };
+    if !server.unknown.is_empty() {
+        let keys = server.unknown.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        mcp.events
+            .notice(Level::Warning, format!("The MCP server {name} has keys that peri ignores: {keys}"));
+    }
+    let ending = connect(&mcp, &name, server).await;
     if !mcp.closing.is_cancelled() {
         mcp.set(
             &name,
             State::Failed(ending.unwrap_or_else(|error| format!("could not be started: {error}"))),
         );
+    }
+}
+
+async fn connect(mcp: &Mcp, name: &str, server: McpServer) -> Result<String, Failure> {
+    let server = server.with_variables().map_err(|variable| format!("the variable {variable} is not set"))?;
+    match (server.transport.as_deref().map(str::to_lowercase).as_deref(), &server.command, &server.url) {
+        (None, Some(command), None) | (Some("stdio"), Some(command), _) => {
+            over_stdio(mcp, name, command, &server).await
+        }
+        (None, None, Some(url)) | (Some("http" | "streamable-http"), _, Some(url)) => {
+            over_http(mcp, name, url, &server).await
+        }
+        (None | Some("stdio" | "http" | "streamable-http"), ..) => {
+            Err("it needs `command` for stdio, or `url` for http".into())
+        }
+        (Some(other), ..) => Err(format!("its type is `{other}`, and peri speaks `stdio` and `http`").into()),
     }
 }
 
@@ -51,7 +69,12 @@ impl ClientHandler for Listener {
 }
 
 /// Returns how it ended.
-async fn serve(mcp: &Mcp, name: &str, transport: impl Transport<RoleClient> + 'static) -> String {
+async fn serve(
+    mcp: &Mcp,
+    name: &str,
+    server: &McpServer,
+    transport: impl Transport<RoleClient> + 'static,
+) -> String {
     let changed = Arc::new(Notify::new());
     let greet = async {
         let service = Listener(changed.clone()).serve(transport).await?;
@@ -63,12 +86,12 @@ async fn serve(mcp: &Mcp, name: &str, transport: impl Transport<RoleClient> + 's
             Ok(Err(error)) => format!("failed: {}", root_cause(&*error)),
             Ok(Ok((tools, service))) => {
                 let peer = service.peer().clone();
-                mcp.set(name, State::ready(name, &peer, tools));
+                mcp.set(name, State::ready(name, server, &peer, tools));
                 let follow = async {
                     loop {
                         changed.notified().await;
                         if let Ok(Ok(tools)) = timeout(STARTUP, peer.list_all_tools()).await {
-                            mcp.set(name, State::ready(name, &peer, tools));
+                            mcp.set(name, State::ready(name, server, &peer, tools));
                         }
                         // A server may announce a change whenever it is asked.
                         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -85,41 +108,36 @@ async fn serve(mcp: &Mcp, name: &str, transport: impl Transport<RoleClient> + 's
     mcp.closing.run_until_cancelled(life).await.unwrap_or_default()
 }
 
-async fn over_http(
-    mcp: &Mcp,
-    name: &str,
-    url: String,
-    headers: BTreeMap<String, String>,
-) -> Result<String, Failure> {
-    let builder = crate::net::client_for(&url)?;
+async fn over_http(mcp: &Mcp, name: &str, url: &str, server: &McpServer) -> Result<String, Failure> {
+    let builder = crate::net::client_for(url)?;
     let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-    let headers = headers
-        .into_iter()
+    let headers = server
+        .headers
+        .iter()
         .map(|(name, value)| Ok((name.parse()?, value.parse()?)))
         .collect::<Result<_, Failure>>()?;
     let config = StreamableHttpClientTransportConfig::with_uri(url)
         .custom_headers(headers)
         .max_sse_event_size(LARGEST_MESSAGE)
         .max_json_response_size(LARGEST_MESSAGE);
-    Ok(serve(mcp, name, StreamableHttpClientTransport::with_client(client, config)).await)
+    Ok(serve(mcp, name, server, StreamableHttpClientTransport::with_client(client, config)).await)
 }
 
 /// It is started as a command is, so that it too cannot outlive peri.
-async fn over_stdio(
-    mcp: &Mcp,
-    name: &str,
-    command: &str,
-    args: Vec<String>,
-    env: BTreeMap<String, String>,
-) -> Result<String, Failure> {
-    let program = which::which_in(command, std::env::var_os("PATH"), &mcp.folder)
+async fn over_stdio(mcp: &Mcp, name: &str, command: &str, server: &McpServer) -> Result<String, Failure> {
+    let folder = server.cwd.as_ref().map_or(mcp.folder.clone(), |cwd| mcp.folder.join(cwd));
+    if !folder.is_dir() {
+        return Err(format!("its cwd, {}, is not a folder", folder.display()).into());
+    }
+    let program = which::which_in(command, std::env::var_os("PATH"), &folder)
         .map_err(|error| format!("{command}: {error}"))?;
     let hidden = mcp.hidden_variables.iter().map(|name| (name.clone(), None));
-    let env = hidden.chain(env.into_iter().map(|(name, value)| (name, Some(value.into())))).collect();
+    let env =
+        hidden.chain(server.env.iter().map(|(name, value)| (name.clone(), Some(value.into())))).collect();
     let invocation = Invocation {
         program,
-        args,
-        folder: mcp.folder.clone(),
+        args: server.args.clone(),
+        folder,
         env,
         io: Io::Duplex,
         ..Invocation::default()
@@ -156,7 +174,7 @@ async fn over_stdio(
         AsyncRwTransport::new_client(from_server, to_server).with_max_line_length(LARGEST_MESSAGE);
     let ending = tokio::select! {
         exit = tree.exited() => format!("has ended ({exit})"),
-        ending = serve(mcp, name, transport) => ending,
+        ending = serve(mcp, name, server, transport) => ending,
     };
     tree.stop(GRACE).await;
     let said = timeout(GRACE / 10, complaints).await.ok().and_then(Result::ok).unwrap_or_default();

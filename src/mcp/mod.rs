@@ -49,8 +49,11 @@ enum State {
 }
 
 impl State {
-    fn ready(server: &str, peer: &Peer<RoleClient>, tools: Vec<Tool>) -> Self {
-        let tools = tools.into_iter().map(|tool| (tool_name(server, &tool.name), tool)).collect();
+    fn ready(name: &str, server: &McpServer, peer: &Peer<RoleClient>, mut tools: Vec<Tool>) -> Self {
+        tools.retain(|tool| {
+            server.enabled_tools.as_ref().is_none_or(|names| names.iter().any(|name| *name == tool.name))
+        });
+        let tools = tools.into_iter().map(|tool| (tool_name(name, &tool.name), tool)).collect();
         Self::Ready { peer: peer.clone(), tools, unreachable: None }
     }
 }
@@ -88,7 +91,10 @@ impl Mcp {
 
     /// Starts, in the background, those that have not been started.
     pub fn start(self: &Arc<Self>, servers: &BTreeMap<String, McpServer>) {
-        for (name, server) in servers.iter().filter(|(name, _)| !self.servers.borrow().contains_key(*name)) {
+        for (name, server) in servers
+            .iter()
+            .filter(|(name, server)| !server.disabled && !self.servers.borrow().contains_key(*name))
+        {
             self.set(name, State::Starting(Instant::now()));
             self.tasks.spawn(connection::run(self.clone(), name.clone(), server.clone()));
         }
@@ -222,7 +228,7 @@ impl Mcp {
         };
         let lines: Vec<_> = self.servers.borrow().iter().map(line).collect();
         if lines.is_empty() {
-            "No MCP server is set up. Add one under mcp-servers in settings.toml.".into()
+            "No MCP server is set up. Add one under mcp-servers in settings.toml, or in .mcp.json.".into()
         } else {
             lines.join("\n")
         }

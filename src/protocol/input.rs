@@ -16,12 +16,16 @@ impl Input {
         let first_word = line.split_whitespace().next().unwrap_or_default();
         if let Some(command) = line.strip_prefix('!') {
             Self::Shell(command.trim_start().to_owned())
-        } else if line.starts_with('/') && first_word[1..].chars().all(char::is_alphanumeric) {
+        } else if line.starts_with('/') && first_word[1..].chars().all(Self::is_in_command_name) {
             Self::Slash(line.to_owned())
         } else {
             // A message may well start with a path.
             Self::Message(line.to_owned())
         }
+    }
+
+    pub fn is_in_command_name(c: char) -> bool {
+        c.is_alphanumeric() || "-_:".contains(c)
     }
 
     /// The line that `parse` reads as the same kind of input.

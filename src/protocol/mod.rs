@@ -23,6 +23,14 @@ pub use question::{Answer, Question};
 
 use crate::images::Attachment;
 
+/// A slash command that comes from a file.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct PromptInfo {
+    pub name: String,
+    pub description: String,
+    pub arguments: String,
+}
+
 /// Something that the user did.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Op {
@@ -124,6 +132,10 @@ pub enum Event {
         #[serde(skip)]
         inputs: Vec<Input>,
     },
+    /// The skills and prompt commands, if there are any.
+    Prompts {
+        prompts: Vec<PromptInfo>,
+    },
     Completions {
         line: String,
         choices: Vec<Completion>,
@@ -199,6 +211,7 @@ impl Event {
                 let cells = menu.items.iter_mut().flat_map(|item| &mut item.columns);
                 cells.chain(&mut menu.error).chain([&mut menu.title]).for_each(visit);
             }
+            Self::Prompts { prompts } => prompts.iter_mut().for_each(|prompt| visit(&mut prompt.description)),
             Self::Queue { lines, .. } => lines.iter_mut().for_each(visit),
             // Listed, so that a new kind of event has to be considered.
             Self::Status(_)

@@ -45,6 +45,7 @@ pub async fn doctor(options: Options, mut report: impl FnMut(Check)) {
         }
         Err(error) => return note("Start", Health::Failed, error.to_string()),
     };
+    commands::load_guidance(&state).await;
     check_settings(&state, &mut |health, text| note("Settings", health, text));
     check_shells(&state, &mut |health, text| note("Shells", health, text)).await;
     let (health, text) = check_sandbox(&state).await;
@@ -63,7 +64,9 @@ fn check_settings(state: &State, note: &mut dyn FnMut(Health, String)) {
     }
     let folder = state.places.config.display();
     note(Health::Good, format!("Every other setting has its default. Yours are read from {folder}"));
-    if let Some(warning) = commands::untrusted_warning(state) {
+    let guidance = state.guidance.borrow().clone();
+    let problems = state.settings.problems().iter().chain(&guidance.problems).cloned();
+    for warning in problems.chain(commands::untrusted_warning(state)) {
         note(Health::Warning, warning);
     }
 }

@@ -24,6 +24,7 @@ use self::job_viewer::JobViewer;
 use self::key_prompt::KeyPrompt;
 use crate::agent::{Agent, TurnError};
 use crate::checkpoint::{Anchor, Checkpoints};
+use crate::guidance::Guidance;
 use crate::history::History;
 use crate::images::Attachment;
 use crate::mcp::Mcp;
@@ -76,6 +77,7 @@ struct State {
     models: Arc<Models>,
     history: History,
     usage: watch::Sender<Usage>,
+    guidance: watch::Sender<Arc<Guidance>>,
     viewer: JobViewer,
     key_prompt: KeyPrompt,
     /// For the next message.
@@ -143,6 +145,7 @@ impl State {
 }
 
 async fn run(state: Arc<State>, mut agent: Agent, mut queue: InputQueue) {
+    commands::load_guidance(&state).await;
     while let Some(work) = queue.next_work().await {
         let cancel = state.quit.child_token();
         let yields = matches!(&work, Work::Input(Input::Slash(line)) if commands::only_browses(line));
@@ -161,10 +164,14 @@ async fn run(state: Arc<State>, mut agent: Agent, mut queue: InputQueue) {
 }
 
 async fn perform(state: &Arc<State>, agent: &mut Agent, work: Work, cancel: &CancellationToken) -> Outcome {
+    let for_model =
+        if let Work::Input(Input::Slash(line)) = &work { commands::for_model(state, line) } else { None };
     match work {
-        Work::Input(Input::Slash(line)) => return commands::run(state, agent, &line, cancel).await,
+        Work::Input(Input::Slash(line)) if for_model.is_none() => {
+            return commands::run(state, agent, &line, cancel).await;
+        }
         Work::Input(Input::Shell(command)) => return run_for_user(state, agent, &command, cancel).await,
-        Work::Input(Input::Message(text)) => {
+        Work::Input(Input::Message(text) | Input::Slash(text)) => {
             // Lets a test of a debug build see what a panic leaves behind.
             debug_assert_ne!(std::env::var("PERI_PANIC_ON").as_ref(), Ok(&text));
             if let Err(error) = check_model(state, cancel).await {
@@ -179,6 +186,9 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, work: Work, cancel: &Can
             };
             agent.add_pending_messages();
             agent.add_user_message(&labelled, images);
+            if let Some(expansion) = for_model.and_then(|line| line.expansion) {
+                agent.conversation.push(Message::note(expansion));
+            }
         }
         Work::JobEnded => {}
     }

@@ -152,7 +152,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         secrets: secrets.clone(),
         mcp: mcp.clone(),
         checkpoints: checkpoints.clone(),
-        config_folder: places.config.clone(),
+        guidance: Default::default(),
         data_folder: places.data.clone(),
         usage: Default::default(),
         calls_in_turn: Default::default(),
@@ -168,6 +168,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         mcp: mcp.clone(),
         checkpoints: checkpoints.clone(),
         sandbox: sandbox.clone(),
+        guidance: shared.guidance.subscribe(),
     };
     let role = Role::Main { delegate: Arc::new(shared.clone()), outlives_turn: !options.one_turn };
     let tools = Arc::new(Executor::new(services, backend, jobs, role));
@@ -187,6 +188,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         models,
         history,
         usage: shared.usage,
+        guidance: shared.guidance,
         attachments: attachments.into(),
         key_prompt: Default::default(),
         is_in_editor: options.is_in_editor,
@@ -200,6 +202,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     }
     state.mcp.start(&options.mcp_servers);
     state.mcp.start(&state.settings.get().mcp_servers);
+    state.settings.problems().iter().for_each(|problem| state.say(Level::Warning, problem));
     if let Some(warning) = commands::untrusted_warning(&state) {
         state.say(Level::Warning, warning);
     }

@@ -109,6 +109,7 @@ pub struct Sandbox {
     is_outdated: AtomicBool,
     protection: Mutex<Protection>,
     fixed_inputs: OnceLock<Inputs>,
+    skill_folders: Mutex<Vec<PathBuf>>,
     secret_variables: OnceLock<Vec<String>>,
     has_said_why_not: AtomicBool,
     is_closed: AtomicBool,
@@ -136,6 +137,7 @@ impl Sandbox {
             is_outdated: false.into(),
             protection: Mutex::default(),
             fixed_inputs: OnceLock::new(),
+            skill_folders: Mutex::default(),
             secret_variables: OnceLock::new(),
             has_said_why_not: false.into(),
             is_closed: false.into(),
@@ -168,6 +170,11 @@ impl Sandbox {
     /// What the user can do to get a sandbox, if that is known.
     pub fn remedy(&self) -> Option<String> {
         os::remedy(&resolve_links(self.surroundings.scratch.peri()))
+    }
+
+    /// Lets commands read `folders`, apart from the secrets in them.
+    pub fn show_skills(&self, folders: Vec<PathBuf>) {
+        *self.skill_folders.lock() = folders;
     }
 
     /// Call this when files outside the sandbox may have changed: at each turn, and after a command outside.
@@ -272,6 +279,7 @@ impl Sandbox {
             shell: PathBuf::new(),
             read: Vec::new(),
             write: Vec::new(),
+            skills: Vec::new(),
         });
         let resolve = |paths: &[String]| {
             let absolute = |path: &Path| {
@@ -284,6 +292,7 @@ impl Sandbox {
             shell: shell.path.clone().into(),
             read: resolve(&settings.sandbox_read),
             write: resolve(&settings.sandbox_write),
+            skills: self.skill_folders.lock().clone(),
             ..fixed.clone()
         }
     }

@@ -1,6 +1,7 @@
 //! Typed settings, from the user's file, then the project's, then flags.
 
 mod layer;
+mod mcp_servers;
 mod merge;
 mod places;
 mod project;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use mcp_servers::McpServer;
 pub use places::Places;
 pub use project::{Granted, Scope};
 pub use store::SettingsStore;
@@ -101,27 +103,6 @@ pub enum Effort {
     High,
     Xhigh,
     Max,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(
-    untagged,
-    deny_unknown_fields,
-    expecting = "a server has `command` (with `args` and `env`) or `url` (with `headers`)"
-)]
-pub enum McpServer {
-    Stdio {
-        command: String,
-        #[serde(default)]
-        args: Vec<String>,
-        #[serde(default)]
-        env: BTreeMap<String, String>,
-    },
-    Http {
-        url: String,
-        #[serde(default)]
-        headers: BTreeMap<String, String>,
-    },
 }
 
 pub struct Key {

@@ -70,6 +70,9 @@ pub struct Grants {
     pub granted: Granted,
     /// The project's own settings, exactly as they were when the user accepted them.
     pub trusted: Table,
+    /// The same for the servers in its `.mcp.json`.
+    #[serde(rename = "trusted-servers", skip_serializing_if = "Table::is_empty")]
+    pub trusted_servers: Table,
 }
 
 impl Grants {

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use toml::{Table, Value};
 
 use super::project::{Granted, Grants, Scope};
-use super::{KEYS, Places, Settings, SettingsError, layer, merge, user_file};
+use super::{KEYS, Places, Settings, SettingsError, layer, mcp_servers, merge, user_file};
 use crate::files;
 
 /// Holds every layer of settings and the merged result. From weakest to strongest: the user's file, the
@@ -16,6 +16,8 @@ use crate::files;
 pub struct SettingsStore {
     user_file: PathBuf,
     project_file: PathBuf,
+    servers_file: PathBuf,
+    problems: Vec<String>,
     grants_file: PathBuf,
     project_name: String,
     state: Mutex<State>,
@@ -25,6 +27,8 @@ pub struct SettingsStore {
 struct State {
     user: Table,
     project: Table,
+    /// From the project's `.mcp.json`.
+    servers: Table,
     grants: Grants,
     /// The flags, then one layer for each change made since.
     this_run: Vec<Table>,
@@ -48,7 +52,10 @@ impl SettingsStore {
         let user_file = settings_file(&places.config);
         let project_file = settings_file(&folder.join(".periwinkle"));
         let grants_file = places.grants(project_name);
+        let servers_file = files::find(folder, ".mcp.json");
+        let (servers, problems) = servers_file.as_deref().map(mcp_servers::read_json).unwrap_or_default();
         let mut state = State {
+            servers,
             user: layer::read_file(&user_file)?,
             project: layer::read_file(&project_file)?,
             grants: Grants::read(&grants_file, project_name)?,
@@ -64,6 +71,8 @@ impl SettingsStore {
         Ok(Self {
             user_file,
             project_file,
+            servers_file: servers_file.unwrap_or_default(),
+            problems,
             grants_file,
             project_name: project_name.to_owned(),
             state: Mutex::new(state),
@@ -134,18 +143,27 @@ impl SettingsStore {
         user_file::save_model(&self.user_file, model, base_url, first_provider)
     }
 
-    /// Returns the project's file and, as TOML, its settings that await the user's trust. `None` if there are
-    /// none.
-    pub fn untrusted(&self) -> Option<(&Path, String)> {
+    /// What was skipped in the project's `.mcp.json`, which is not peri's alone and so never stops it.
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    /// Each of the project's files with settings that await the user's trust, and those as TOML.
+    pub fn untrusted(&self) -> Vec<(&Path, String)> {
         let state = self.state.lock();
-        (!state.is_trusted()).then(|| (self.project_file.as_path(), state.needing_trust().to_string()))
+        let own =
+            (!state.is_trusted()).then(|| (self.project_file.as_path(), state.needing_trust().to_string()));
+        let servers =
+            (!state.trusts_servers()).then(|| (self.servers_file.as_path(), state.servers.to_string()));
+        own.into_iter().chain(servers).collect()
     }
 
     /// Accepts and saves the project's settings as loaded. A later change to a setting that needs trust needs
     /// it again.
     pub fn trust(&self) -> Result<(), SettingsError> {
         let accepted = self.state.lock().needing_trust();
-        self.change_grants(|grants| grants.trusted = accepted)
+        let servers = self.state.lock().servers.clone();
+        self.change_grants(|grants| (grants.trusted, grants.trusted_servers) = (accepted, servers))
     }
 
     /// What answers have allowed in one scope.
@@ -217,6 +235,10 @@ impl State {
         needed.is_empty() || needed == self.grants.trusted
     }
 
+    fn trusts_servers(&self) -> bool {
+        self.servers.is_empty() || self.servers == self.grants.trusted_servers
+    }
+
     /// Each source's name with its settings, from the weakest to the strongest.
     fn layers(&self) -> Vec<(&'static str, Table)> {
         let mut project = self.project.clone();
@@ -224,7 +246,12 @@ impl State {
             let held_back = self.needing_trust();
             project.retain(|name, _| !held_back.contains_key(name));
         }
-        let mut layers = vec![("user settings", self.user.clone()), ("project settings", project)];
+        let mut layers = vec![("user settings", self.user.clone())];
+        if !self.servers.is_empty() && self.trusts_servers() {
+            layers
+                .push((".mcp.json", Table::from_iter([("mcp-servers".into(), self.servers.clone().into())])));
+        }
+        layers.push(("project settings", project));
         layers.extend(self.this_run.iter().map(|layer| ("this run", layer.clone())));
         layers
     }

@@ -15,6 +15,7 @@ mod conversations;
 mod executor;
 mod failed_replies;
 mod files;
+mod guidance;
 #[cfg(unix)]
 mod images;
 #[cfg(unix)]

@@ -87,6 +87,13 @@ fn bad_messages_get_an_error_and_the_server_goes_on() {
 }
 
 #[test]
+fn an_editor_is_offered_the_users_commands() {
+    let scene = Scene::new();
+    scene.write(".claude/commands/fix-issue.md", "---\nargument-hint: [number]\n---\nMend it");
+    has!(Acp::open(&scene).script.until("availableCommands"), "fix-issue", "Mend it", "[number]");
+}
+
+#[test]
 fn an_editors_picture_reaches_the_model() {
     let model = Model::start([]);
     let scene = Scene::asking(&model);

@@ -39,6 +39,7 @@ pub async fn resume(state: &Arc<State>, agent: &mut Agent, id: &str) -> Done {
         state.say(Level::Info, "That is this conversation.");
     } else {
         replay::resume(state, agent, Some(id.to_owned()), true).await?;
+        super::load_guidance(state).await;
     }
     Ok(())
 }

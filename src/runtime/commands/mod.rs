@@ -3,6 +3,7 @@
 mod conversation;
 mod login;
 mod model;
+mod prompts;
 mod rewind;
 mod sandbox;
 mod settings;
@@ -16,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use login::ask_for_key;
 pub use model::providers_menu;
+pub use prompts::{for_model, load_guidance};
 pub use settings::untrusted_warning;
 pub use shell::discover;
 pub use task::{end_job, jobs_menu};
@@ -23,7 +25,9 @@ pub use task::{end_job, jobs_menu};
 use super::{State, replay, turn_outcome};
 use crate::agent::Agent;
 use crate::checkpoint::Direction;
-use crate::protocol::{Completion, Copyable, Event, Level, Menu, MenuItem, Outcome, Topic};
+use crate::protocol::{
+    Completion, Copyable, Event, Level, Menu, MenuItem, Outcome, SandboxState, Status, Topic,
+};
 use crate::settings::misspelt;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,6 +50,9 @@ enum Name {
     Trust,
     Set,
     Mcp,
+    Skills,
+    Init,
+    Status,
     Help,
     Quit,
 }
@@ -112,6 +119,9 @@ pub const COMMANDS: &[Command] = &[
     command(Name::Trust, "trust", "", false, "Accept this project's own settings"),
     command(Name::Set, "set", "[KEY [VALUE]]", false, "Show settings, or change one for this run"),
     command(Name::Mcp, "mcp", "", true, "Show the state of the MCP servers"),
+    command(Name::Skills, "skills", "", true, "List the skills"),
+    command(Name::Init, "init", "[WISHES]", false, "Have the model draft an AGENTS.md"),
+    command(Name::Status, "status", "", true, "Show the model, the shell and what was loaded"),
     command(Name::Help, "help", "", true, "List commands and keys"),
     command(Name::Quit, "quit", "[now]", true, "Stop all jobs and exit"),
 ];
@@ -126,19 +136,24 @@ fn split(text: &str) -> (String, &str) {
     (first.to_lowercase(), rest.trim())
 }
 
-fn parse(line: &str) -> Result<(&'static Command, &str), String> {
-    let (name, arguments) = split(line.strip_prefix('/').unwrap_or(line));
-    let name = match name.as_str() {
+fn built_in(name: &str) -> Option<&'static Command> {
+    let name = match name {
         "exit" => "quit",
+        "clear" => "new",
         "" => "help",
         name => name,
     };
-    match COMMANDS.iter().find(|command| command.name == name) {
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+fn parse(line: &str) -> Result<(&'static Command, &str), String> {
+    let (name, arguments) = split(line.strip_prefix('/').unwrap_or(line));
+    match built_in(&name) {
         Some(command) if command.arguments.is_empty() && !arguments.is_empty() => {
             Err(format!("/{name} takes no arguments"))
         }
         Some(command) => Ok((command, arguments)),
-        None => Err(match misspelt(name, COMMANDS.iter().map(|command| command.name)) {
+        None => Err(match misspelt(&name, COMMANDS.iter().map(|command| command.name)) {
             Some(meant) => format!("unknown command /{name}; did you mean /{meant}? /help lists them."),
             None => format!(
                 "unknown command /{name}. /help lists them; to send this as a message, put a space before it."
@@ -181,6 +196,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &Can
         }
         Name::New => {
             replay::begin(state, agent);
+            load_guidance(state).await;
             Ok(())
         }
         Name::Resume => conversation::resume(state, agent, arguments).await,
@@ -224,8 +240,17 @@ async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &st
             state.events.send(Event::Copy { what });
         }
         Name::Mcp => state.say(Level::Info, state.mcp.describe()),
+        Name::Skills => state.say(Level::Info, prompts::list_skills(state)),
+        Name::Status => state.say(Level::Info, status(state)),
         Name::Help => state.events.send(Event::Help { text: help() }),
-        Name::New | Name::Resume | Name::Compact | Name::Diff | Name::Undo | Name::Redo | Name::Rewind => {
+        Name::New
+        | Name::Resume
+        | Name::Compact
+        | Name::Diff
+        | Name::Undo
+        | Name::Redo
+        | Name::Rewind
+        | Name::Init => {
             state.say(Level::Warning, format!("/{} has to wait for the turn to end", command.name))
         }
     }
@@ -238,6 +263,24 @@ fn help() -> String {
     };
     let lines: Vec<_> = COMMANDS.iter().map(line).collect();
     format!("{}\n{:<42} Run it yourself in the selected shell", lines.join("\n"), "!COMMAND")
+}
+
+fn status(state: &State) -> String {
+    let Status { model, shell, folder, approve, sandbox, jobs, usage } = state.status();
+    let sandbox = match sandbox {
+        SandboxState::On => "on".to_owned(),
+        SandboxState::Untried => "not started".to_owned(),
+        SandboxState::Unavailable(reason) => format!("none ({reason})"),
+    };
+    let loaded = state.guidance.borrow().summary(state.tools.backend().workspace().as_ref());
+    format!(
+        "peri {}\nModel: {}\nContext: {} tokens\nShell: {shell}\nFolder: {folder}\nApproval: {}\nSandbox: {sandbox}\nJobs: {jobs}\n{}",
+        env!("CARGO_PKG_VERSION"),
+        model.as_deref().unwrap_or("none"),
+        usage.context_tokens,
+        format!("{approve:?}").to_lowercase(),
+        loaded.as_deref().unwrap_or("No instructions, skills or commands were found."),
+    )
 }
 
 async fn quit(state: &State, arguments: &str) -> Done {
@@ -265,11 +308,10 @@ async fn quit(state: &State, arguments: &str) -> Done {
 /// The whole lines that a partly typed command could become.
 pub fn complete(state: &State, line: &str) -> Vec<Completion> {
     let Some((name, _)) = line.split_once(' ') else {
-        let named =
-            COMMANDS.iter().filter(|command| format!("/{}", command.name).starts_with(&line.to_lowercase()));
-        return named
-            .map(|command| Completion { line: format!("/{}", command.name), help: command.help.into() })
-            .collect();
+        let built_in = COMMANDS.iter().map(|command| (command.name.to_owned(), command.help.to_owned()));
+        let own = prompts::offered(state).into_iter().map(|prompt| (prompt.name, prompt.description));
+        let all = built_in.chain(own).map(|(name, help)| Completion { line: format!("/{name}"), help });
+        return all.filter(|choice| choice.line.starts_with(&line.to_lowercase())).collect();
     };
     let Ok((command, _)) = parse(name) else { return Vec::new() };
     let plain = |words: &[&str]| words.iter().map(|word| ((*word).to_owned(), String::new())).collect();

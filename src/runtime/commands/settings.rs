@@ -1,5 +1,7 @@
 //! `/set`, `/permissions` and `/trust`.
 
+use std::path::Path;
+
 use super::{Done, Name, split, usage};
 use crate::output::revealed;
 use crate::protocol::{Event, Level, Menu, MenuItem, Topic};
@@ -70,18 +72,22 @@ fn rules_menu(state: &State) -> Menu {
 
 /// Shown at the start, so that `/trust` accepts only what has been seen.
 pub fn untrusted_warning(state: &State) -> Option<String> {
-    let (path, settings) = state.settings.untrusted()?;
-    Some(format!(
-        "{} has settings that are ignored until you accept them with /trust:\n{}",
-        path.display(),
-        revealed(settings.trim())
-    ))
+    let warning = |(path, settings): &(&Path, String)| {
+        let settings = revealed(settings.trim());
+        format!(
+            "{} has settings that are ignored until you accept them with /trust:\n{settings}",
+            path.display()
+        )
+    };
+    let warnings: Vec<_> = state.settings.untrusted().iter().map(warning).collect();
+    (!warnings.is_empty()).then(|| warnings.join("\n"))
 }
 
 pub fn trust(state: &State) -> Done {
-    let Some((_, settings)) = state.settings.untrusted() else {
+    let settings: String = state.settings.untrusted().into_iter().map(|(_, settings)| settings).collect();
+    if settings.is_empty() {
         return Err("this project has no settings that wait for your acceptance".into());
-    };
+    }
     state.settings.trust()?;
     state.mcp.start(&state.settings.get().mcp_servers);
     state.say(

@@ -36,6 +36,7 @@ pub struct Inputs {
     /// The settings `sandbox-read` and `sandbox-write`.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    pub skills: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,6 +64,7 @@ impl Policy {
         policy.add_system(host.os);
         let included = policy.add_home(host);
         policy.add_toolchains(host);
+        policy.inputs.skills.clone().iter().for_each(|folder| policy.expose_tools(folder, View::Read));
         policy.add_project();
         policy.add_passages();
         policy.cover_secrets(host, included);

@@ -101,7 +101,9 @@ impl Context {
                 Handle::current().block_on(running)?.ok()
             };
             let sandbox: SandboxAccess = &|path, writes| services.sandbox.allows(path, writes);
+            let skills = services.guidance.borrow().skill_folders();
             let workspace = Workspace {
+                skills: &skills,
                 root: &resolve_links(Path::new(backend.workspace())),
                 logs: scratch.path(),
                 config: &services.places.config,

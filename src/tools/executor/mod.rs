@@ -31,6 +31,7 @@ use super::result::{CallResult, Done};
 use super::tool::Tool;
 use crate::backend::Backend;
 use crate::checkpoint::Checkpoints;
+use crate::guidance::Guidance;
 use crate::jobs::{Job, Jobs, Origin, Usual};
 use crate::mcp::Mcp;
 use crate::output::first_line;
@@ -53,6 +54,7 @@ pub struct Services {
     pub mcp: Arc<Mcp>,
     pub checkpoints: Arc<Checkpoints>,
     pub sandbox: Arc<Sandbox>,
+    pub guidance: tokio::sync::watch::Receiver<Arc<Guidance>>,
 }
 
 pub enum Role {

@@ -252,7 +252,7 @@ impl App {
                 self.questions.iter_mut().for_each(|asking| asking.disarm(now));
                 self.effects.push(Effect::Terminal(Request::Repaint));
             }
-            Event::Answered { .. } => {}
+            Event::Answered { .. } | Event::Prompts { .. } => {}
             Event::Copy { what } => self.copy(what),
             Event::Exited { resume } => self.exited = Some(resume),
         }
