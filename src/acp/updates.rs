@@ -16,7 +16,7 @@ pub const ONCE: &str = "once";
 pub const FOR_RUN: &str = "run";
 pub const ALWAYS: &str = "always";
 /// An editor has its own ways to do these, or no terminal to do them in.
-const NOT_OFFERED: [&str; 6] = ["new", "resume", "copy", "tty", "login", "quit"];
+const NOT_OFFERED: [&str; 7] = ["new", "resume", "copy", "tty", "env", "login", "quit"];
 
 #[derive(Default)]
 pub struct Updates {

@@ -23,7 +23,7 @@ impl Workspace<'_> {
             .filter(|top| !self.home().is_some_and(|home| home.starts_with(top)))
             .unwrap_or(self.root);
         let site = Site { workspace: self, folder: top, is_guarded: false };
-        if top.join(".git").exists() && self.host.find_on_path("git").is_some() {
+        if top.join(".git").exists() && self.host.find_outside("git", self.root).is_some() {
             survey.controlling.extend(git::controlling_files(&site).ok_or(Reason::UnclearConfiguration)?);
         }
         let home = self.home().unwrap_or_default();

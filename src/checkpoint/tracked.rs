@@ -18,6 +18,7 @@ const MOST_NAMED: usize = 100;
 /// What it takes to run git.
 pub struct Git {
     pub host: Arc<Host>,
+    pub workspace: PathBuf,
     pub scratch: Arc<Scratch>,
     pub hidden_variables: Vec<String>,
 }
@@ -37,7 +38,7 @@ impl Git {
             .filter(|_| folders.len() <= MOST_NAMED)
             .filter_map(|folder| folder.strip_prefix(top).ok());
         let invocation = Invocation {
-            program: self.host.find_on_path("git")?.into(),
+            program: self.host.find_outside("git", &self.workspace)?.into(),
             args: options
                 .into_iter()
                 .chain(named.map(|folder| folder.to_string_lossy().into_owned()))

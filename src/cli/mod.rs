@@ -31,7 +31,10 @@ const NO_THREAD: &str = "could not start a thread. The limit on processes (ulimi
 type Failure = Box<dyn Error>;
 
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::process::run_internal_role().or_else(crate::sandbox::run_internal_role) {
+    if let Some(code) = crate::process::run_internal_role()
+        .or_else(crate::sandbox::run_internal_role)
+        .or_else(crate::shell::run_internal_role)
+    {
         return code;
     }
     #[cfg(unix)]

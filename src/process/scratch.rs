@@ -15,6 +15,9 @@ pub struct Scratch {
 }
 
 impl Scratch {
+    /// The name of the folder inside that commands in the sandbox cannot read.
+    pub const PRIVATE: &str = "private";
+
     /// `peri` is this program. Nothing is created or started yet.
     pub fn new(peri: PathBuf) -> Self {
         let temporary = std::env::temp_dir();

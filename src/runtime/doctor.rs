@@ -99,7 +99,8 @@ async fn check_shells(state: &State, note: &mut dyn FnMut(Health, String)) {
 /// Runs a command in the selected shell, which is `shell`.
 async fn try_shell(state: &State, shell: &Shell) -> Result<String, String> {
     let cancel = CancellationToken::new();
-    let ran = tokio::time::timeout(SHELL_TIME, state.tools.run_for_user("echo peri-doctor", &cancel)).await;
+    let ran =
+        tokio::time::timeout(SHELL_TIME, state.tools.run_for_user("echo peri-doctor", None, &cancel)).await;
     let problem = match ran {
         Ok(result) if result.shown.ok && result.text().contains("peri-doctor") => {
             let took = elapsed(Duration::from_millis(result.shown.millis));

@@ -34,7 +34,8 @@ use crate::protocol::{Asker, Event, EventReceiver, Events, Input, Level, Op, Out
 use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
-use crate::tools::Executor;
+use crate::shell::Exports;
+use crate::tools::{Executor, Typed};
 
 /// A front end's two ends of a runtime. Dropping every sender of ops shuts it down.
 pub struct Handle {
@@ -78,6 +79,7 @@ struct State {
     history: History,
     usage: watch::Sender<Usage>,
     guidance: watch::Sender<Arc<Guidance>>,
+    exports: Arc<Exports>,
     viewer: JobViewer,
     key_prompt: KeyPrompt,
     /// For the next message.
@@ -216,7 +218,12 @@ async fn run_for_user(
     if command.trim().is_empty() {
         return state.outcome(Err("write a command after the !"));
     }
-    let result = state.tools.run_for_user(command, cancel).await;
+    let typed = state.is_attended().then(|| Typed { size: state.viewer.size().ok() });
+    let result = state.tools.run_for_user(command, typed, cancel).await;
+    if let Some(job) = result.waiting_job.clone() {
+        // It may have ended by now.
+        let _ = state.viewer.attach(job);
+    }
     agent.conversation.push(Message::Note { text: result.text(), shown: Some(result.shown) });
     if command.split_whitespace().next() == Some("cd") && !command.contains([';', '&', '|', '\n']) {
         let advice =

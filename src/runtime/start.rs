@@ -22,7 +22,7 @@ use crate::protocol::{Asker, EventReceiver, Level, event_channel};
 use crate::sandbox::{Sandbox, Surroundings};
 use crate::secrets::Secrets;
 use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
-use crate::shell::Host;
+use crate::shell::{Exports, Host};
 use crate::tools::{Executor, Role, Services};
 
 #[derive(Debug, Clone, Default)]
@@ -127,13 +127,19 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     secrets.add_environment();
     let mcp =
         Mcp::new(scratch.clone(), folder.into(), key_variables.clone(), secrets.clone(), events.clone());
-    let git = Git { host: host.clone(), scratch: scratch.clone(), hidden_variables: key_variables.clone() };
+    let git = Git {
+        host: host.clone(),
+        workspace: backend.workspace().into(),
+        scratch: scratch.clone(),
+        hidden_variables: key_variables.clone(),
+    };
     let checkpoints = Arc::new(Checkpoints::new(&backend, &places.data, git, events.clone()));
     let jobs = Jobs::new(scratch.clone(), settings.clone(), events.clone(), secrets.clone());
     let asker = Arc::new(Asker::new(options.attended));
+    let exports = Arc::new(Exports::new(host));
     let sandbox = Sandbox::new(Surroundings {
         workspace: backend.workspace().into(),
-        host: host.clone(),
+        exports: exports.clone(),
         scratch,
         places: places.clone(),
         settings: settings.clone(),
@@ -158,7 +164,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         calls_in_turn: Default::default(),
     };
     let services = Services {
-        host,
+        exports: exports.clone(),
         places: places.clone(),
         settings: settings.clone(),
         events: events.clone(),
@@ -187,6 +193,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         sandbox,
         models,
         history,
+        exports,
         usage: shared.usage,
         guidance: shared.guidance,
         attachments: attachments.into(),

@@ -17,6 +17,7 @@ use super::view::{View, Views};
 use super::{Leave, Sandbox, SandboxError, Survey};
 use crate::files::resolve_links;
 use crate::protocol::Level;
+use crate::secrets::is_secret_setting;
 use crate::shell::{Shell, Variables};
 
 /// No event says that a server has started, or that a mount has gone.
@@ -162,18 +163,27 @@ impl Sandbox {
 
     /// Removes the likely secrets from a command's environment, apart from those in `shell-pass-env`.
     pub fn variables(&self) -> Variables {
-        let withheld = self.withheld_variables();
-        let value = |name: &String| match withheld.contains(name) {
+        let (settings, exported) = (self.surroundings.settings.get(), self.surroundings.exports.changes());
+        let value = |name: &String| match settings.passes_variable(name) {
+            true => exported
+                .get(name)
+                .map_or_else(|| std::env::var_os(name), |value| value.clone().map(Into::into)),
             // git refuses to run if one of its numbered settings is missing.
-            true => name.starts_with("GIT_CONFIG_VALUE_").then(Default::default),
-            false => std::env::var_os(name),
+            false => name.starts_with("GIT_CONFIG_VALUE_").then(Default::default),
         };
-        self.secret_variables().iter().map(|name| (name.clone(), value(name))).collect()
+        self.live_secret_variables().into_iter().map(|name| (name.clone(), value(&name))).collect()
     }
 
     pub fn withheld_variables(&self) -> Vec<String> {
         let settings = self.surroundings.settings.get();
-        self.secret_variables().iter().filter(|name| !settings.passes_variable(name)).cloned().collect()
+        self.live_secret_variables().into_iter().filter(|name| !settings.passes_variable(name)).collect()
+    }
+
+    fn live_secret_variables(&self) -> std::collections::BTreeSet<String> {
+        let exported = self.surroundings.exports.changes().into_iter();
+        let exported = exported
+            .filter(|(name, value)| value.as_ref().is_some_and(|value| is_secret_setting(name, value)));
+        exported.map(|(name, _)| name).chain(self.secret_variables().iter().cloned()).collect()
     }
 
     /// Call this before something outside the sandbox changes the workspace with the user's approval.

@@ -32,7 +32,7 @@ impl Instance {
         scratch.spawner();
         #[cfg(unix)]
         let canaries = super::proof::Canaries::lay_out(&policy)?;
-        let (host, network) = (sandbox.surroundings.host.clone(), sandbox.network.clone());
+        let (host, network) = (sandbox.surroundings.exports.host(), sandbox.network.clone());
         let (confinement, proxy) =
             Confinement::start(policy.clone(), scratch, host, sandbox.secret_variables(), network.clone())
                 .await?;

@@ -55,7 +55,7 @@ use crate::files::resolve_links;
 use crate::process::Scratch;
 use crate::protocol::{Asker, Events, Level, SandboxState};
 use crate::settings::{Places, SettingsStore};
-use crate::shell::{Host, Shell};
+use crate::shell::{Exports, Shell};
 
 /// Runs the holder or the probe, if this process was started as one of them.
 pub fn run_internal_role() -> Option<ExitCode> {
@@ -84,7 +84,7 @@ pub enum SandboxError {
 /// What a sandbox is built from.
 pub struct Surroundings {
     pub workspace: PathBuf,
-    pub host: Arc<Host>,
+    pub exports: Arc<Exports>,
     pub scratch: Arc<Scratch>,
     pub places: Places,
     pub settings: Arc<SettingsStore>,
@@ -234,7 +234,7 @@ impl Sandbox {
         present: Option<Arc<Instance>>,
     ) -> std::io::Result<Arc<Instance>> {
         self.is_stale.store(false, Relaxed);
-        let (host, refreshed) = (self.surroundings.host.clone(), present.clone());
+        let (host, refreshed) = (self.surroundings.exports.host(), present.clone());
         let looking = spawn_blocking(move || {
             refreshed.inspect(|instance| instance.confinement.refresh());
             Policy::new(inputs, &host)
@@ -269,10 +269,10 @@ impl Sandbox {
     }
 
     fn inputs(&self, shell: &Shell) -> Inputs {
-        let Surroundings { workspace, host, scratch, places, settings, .. } = &self.surroundings;
+        let Surroundings { workspace, exports, scratch, places, settings, .. } = &self.surroundings;
         let fixed = self.fixed_inputs.get_or_init(|| Inputs {
             workspace: workspace.clone(),
-            home: resolve_links(host.variable("HOME").unwrap_or("/nonexistent").as_ref()),
+            home: resolve_links(exports.host().variable("HOME").unwrap_or("/nonexistent").as_ref()),
             scratch: scratch.path().to_owned(),
             own_folders: [&places.config, &places.data].map(|folder| resolve_links(folder)),
             peri: resolve_links(scratch.peri()),

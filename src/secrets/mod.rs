@@ -50,11 +50,16 @@ impl Secrets {
     /// Adds the values of those environment variables that are likely to be secrets.
     pub fn add_environment(&self) {
         for (name, value) in std::env::vars_os() {
-            if let Some((name, value)) = name.to_str().zip(value.to_str())
-                && recognise::is_secret_variable(name, value.trim())
-            {
-                self.insert(name, value.trim());
+            if let Some((name, value)) = name.to_str().zip(value.to_str()) {
+                self.add_variable(name, value);
             }
+        }
+    }
+
+    /// Adds `value` if it is likely to be a secret.
+    pub fn add_variable(&self, name: &str, value: &str) {
+        if recognise::is_secret_variable(name, value.trim()) {
+            self.insert(name, value.trim());
         }
     }
 

@@ -51,10 +51,13 @@ pub fn variables(mode: Mode) -> Variables {
         Mode::Terminal { attended: false, .. } => &[UNSET_PERI_TERMINAL, PTY_TERM, NO_PAGER, NO_EDITOR],
         Mode::Terminal { attended: true, .. } => &[UNSET_PERI_TERMINAL, PTY_TERM],
     };
-    groups
-        .iter()
-        .copied()
-        .flatten()
-        .map(|(name, value)| ((*name).to_owned(), value.map(OsString::from)))
-        .collect()
+    groups.iter().flat_map(|group| changes(group)).collect()
+}
+
+pub fn without_pager() -> Variables {
+    changes(NO_PAGER)
+}
+
+fn changes(group: &[(&str, Option<&str>)]) -> Variables {
+    group.iter().map(|(name, value)| ((*name).to_owned(), value.map(OsString::from))).collect()
 }

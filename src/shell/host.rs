@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::exports::Changes;
 use crate::protocol::{Environment, Os};
 
 /// The file system as shell discovery sees it, so that tests can supply their own.
@@ -54,6 +55,12 @@ impl Host {
         host
     }
 
+    /// This machine with some variables changed.
+    pub(super) fn with_changes(&self, changes: &Changes) -> Self {
+        let changed = changes.iter().map(|(name, value)| (name.clone(), value.clone().unwrap_or_default()));
+        Self::new(self.os, self.variables.clone().into_iter().chain(changed), Box::new(Disk))
+    }
+
     pub fn is_windows(&self) -> bool {
         self.os == Os::Windows
     }
@@ -98,6 +105,19 @@ impl Host {
         self.path_folders()
             .map(|folder| self.program_in(folder, program))
             .find(|path| self.files.program(path).is_some())
+    }
+
+    /// Like `find_on_path`, for a program that peri runs unasked. Commands in the sandbox can write `workspace`, which a
+    /// virtual environment puts on PATH.
+    pub fn find_outside(&self, program: &str, workspace: &Path) -> Option<String> {
+        let is_outside = |path: &Path| {
+            workspace.parent().is_none() || !crate::files::resolve_links(path).starts_with(workspace)
+        };
+        self.path_folders().find_map(|folder| {
+            let path = self.program_in(folder, program);
+            let real = self.files.program(&path)?;
+            Path::new(folder).ancestors().chain([real.as_ref()]).all(is_outside).then_some(path)
+        })
     }
 
     pub fn environment(&self) -> Environment {

@@ -4,20 +4,24 @@ mod ampersand;
 mod catalogue;
 mod discover;
 mod environment;
+mod exports;
 mod family;
 mod host;
 mod invoke;
 mod powershell;
+mod start_up;
 mod syntax;
 pub mod wrapper;
 
 pub use ampersand::{Backgrounded, backgrounded};
 pub use catalogue::{ChoiceError, find, listing, unquote};
 pub use discover::{at_path, automatic, discover};
-pub use environment::{Variables, variables};
+pub use environment::{Variables, variables, without_pager};
+pub use exports::{Exports, run_internal_role};
 pub use family::{Family, program_name};
 pub use host::{Files, Host};
 pub use invoke::{InvokeError, Mode, Request, arguments, invocation};
+pub use start_up::{Listings, StartUp};
 pub use syntax::{parse_bash, parse_powershell};
 
 use crate::files;

@@ -29,9 +29,7 @@ pub fn arguments(command: &str, mode: Mode) -> Vec<String> {
 
 fn script(command: &str, mode: Mode) -> String {
     let (header, body) = command.split_at(header_length(command));
-    let first_word = skip_blanks(body).split(['{']).next().unwrap_or_default().trim().to_lowercase();
-    if ["begin", "process", "end", "dynamicparam"].contains(&first_word.as_str()) {
-        // No statement may stand beside a named block.
+    if has_named_blocks(body) {
         return command.to_owned();
     }
     let separator = if header.is_empty() { "" } else { "; " };
@@ -43,6 +41,22 @@ fn script(command: &str, mode: Mode) -> String {
         )
     };
     format!("{header}{separator}{PROLOGUE}{widen}{body}{EPILOGUE}")
+}
+
+/// No statement may stand beside a named block.
+fn has_named_blocks(body: &str) -> bool {
+    let first_word = skip_blanks(body).split(['{']).next().unwrap_or_default().trim().to_lowercase();
+    ["begin", "process", "end", "dynamicparam"].contains(&first_word.as_str())
+}
+
+/// Runs two statements around `command`, and keeps its exit code.
+pub fn between(before: &str, command: &str, after: &str) -> String {
+    let (header, body) = command.split_at(header_length(command));
+    if has_named_blocks(body) {
+        return command.to_owned();
+    }
+    let separator = if header.is_empty() { "" } else { "; " };
+    format!("{header}{separator}{before}; {body}{EPILOGUE}; {after}")
 }
 
 /// The length of the `using` statements and `param` block, which must stay first.

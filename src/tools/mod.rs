@@ -12,5 +12,5 @@ mod mismatch;
 mod result;
 mod tool;
 
-pub use executor::{Delegate, Executor, Request, Role, Services};
+pub use executor::{Delegate, Executor, Request, Role, Services, Typed};
 pub use result::{CallResult, Content, Finding};

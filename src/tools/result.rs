@@ -1,9 +1,11 @@
 //! What a call comes to.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::error::ToolError;
 use crate::images::Image;
+use crate::jobs::Job;
 use crate::protocol::Shown;
 
 /// What a tool returns. The executor masks all of it.
@@ -26,6 +28,8 @@ pub struct Done {
     pub stable_text: Option<String>,
     /// The call's purpose was to let time pass, and some did.
     pub waited: bool,
+    /// A typed command that wants the keyboard.
+    pub waiting_job: Option<Arc<Job>>,
 }
 
 impl Done {
@@ -43,6 +47,8 @@ pub struct CallResult {
     pub is_refused: bool,
     pub shown: Shown,
     pub finding: Finding,
+    /// A typed command that wants the keyboard.
+    pub waiting_job: Option<Arc<Job>>,
 }
 
 /// One block of a result.

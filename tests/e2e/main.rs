@@ -26,6 +26,8 @@ mod manual;
 mod models;
 #[cfg(unix)]
 mod orphans;
+#[cfg(unix)]
+mod own_shell;
 mod powershell;
 #[cfg(unix)]
 mod protocols;

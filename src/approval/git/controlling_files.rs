@@ -9,7 +9,7 @@ use crate::files::resolve_links;
 
 /// Fails if writing `path` could change what git runs, in the workspace's repository or the file's own.
 pub fn check_write(workspace: &Workspace, path: &Path) -> Result<(), Reason> {
-    if workspace.host.find_on_path("git").is_none() {
+    if workspace.host.find_outside("git", workspace.root).is_none() {
         return Ok(());
     }
     let real = resolve_links(path);

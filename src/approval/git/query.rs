@@ -31,7 +31,7 @@ fn run(site: &Site, arguments: impl Iterator<Item = String>) -> Option<String> {
     let discovery =
         if site.is_guarded { vec!["-c".to_owned(), format!("{key}={value}")] } else { Vec::new() };
     let output = (site.workspace.run)(Invocation {
-        program: site.workspace.host.find_on_path("git")?.into(),
+        program: site.workspace.host.find_outside("git", site.workspace.root)?.into(),
         args: discovery.into_iter().chain(arguments).collect(),
         folder: site.folder.to_owned(),
         env: vec![

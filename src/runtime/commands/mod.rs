@@ -1,6 +1,7 @@
 //! The slash commands. One table defines them, and feeds help and completion.
 
 mod conversation;
+mod env;
 mod login;
 mod model;
 mod prompts;
@@ -37,6 +38,7 @@ enum Name {
     Login,
     Task,
     Tty,
+    Env,
     New,
     Resume,
     Compact,
@@ -94,6 +96,7 @@ pub const COMMANDS: &[Command] = &[
         "See, end, attach to or keep background jobs",
     ),
     command(Name::Tty, "tty", "COMMAND", false, "Run a command in a terminal and attach to it"),
+    command(Name::Env, "env", "[reset]", false, "Show or take back what your commands have exported"),
     command(Name::New, "new", "", false, "Start a new conversation"),
     command(Name::Resume, "resume", "[ID]", false, "Open a saved conversation"),
     command(Name::Compact, "compact", "[INSTRUCTIONS]", false, "Summarise the conversation to make room"),
@@ -200,6 +203,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &Can
             Ok(())
         }
         Name::Resume => conversation::resume(state, agent, arguments).await,
+        Name::Env => env::run(state, agent, arguments).await,
         Name::Diff => undo::diff(state, agent, arguments).await,
         Name::Undo => undo::step(state, agent, Direction::Undo).await,
         Name::Redo => undo::step(state, agent, Direction::Redo).await,
@@ -250,7 +254,8 @@ async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &st
         | Name::Undo
         | Name::Redo
         | Name::Rewind
-        | Name::Init => {
+        | Name::Init
+        | Name::Env => {
             state.say(Level::Warning, format!("/{} has to wait for the turn to end", command.name))
         }
     }
@@ -326,6 +331,7 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
         Name::Set => {
             crate::settings::KEYS.iter().map(|key| (key.name.to_owned(), key.help.replace('`', ""))).collect()
         }
+        Name::Env => plain(&["reset"]),
         Name::Diff => plain(&["all"]),
         Name::Copy => plain(&["answer", "code", "command"]),
         Name::Permissions => state

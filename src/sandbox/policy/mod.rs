@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use super::repository;
 use super::view::{View, Views};
 use crate::files::resolve_links;
+use crate::process::Scratch;
 use crate::protocol::Os;
 use crate::shell::Host;
 
@@ -73,7 +74,7 @@ impl Policy {
 
     /// Where the sandbox keeps its own files.
     pub fn state(&self) -> PathBuf {
-        self.inputs.scratch.join("sandbox")
+        self.inputs.scratch.join(Scratch::PRIVATE)
     }
 
     /// The folder that holds what commands write under `place`, whose view is `Temporary` or `Cache`.

@@ -96,6 +96,12 @@ impl Context {
             let backend = &executor.backend;
             let scratch = executor.jobs.scratch();
             let run = |mut invocation: Invocation| {
+                // git has to see the repository and the configuration that the command will.
+                let exported = services.exports.variables().into_iter();
+                invocation.env.splice(
+                    ..0,
+                    exported.filter(|(name, _)| name.starts_with("GIT_") || name == "XDG_CONFIG_HOME"),
+                );
                 invocation.env.extend(services.key_variables.iter().map(|name| (name.clone(), None)));
                 let running = cancel.run_until_cancelled(scratch.spawner().collect(&invocation, BOUNDS));
                 Handle::current().block_on(running)?.ok()
@@ -107,7 +113,7 @@ impl Context {
                 root: &resolve_links(Path::new(backend.workspace())),
                 logs: scratch.path(),
                 config: &services.places.config,
-                host: &services.host,
+                host: &services.exports.host(),
                 resolve: &|path| backend.resolve(path),
                 run: &run,
                 sandbox: has_sandbox.then_some(sandbox),

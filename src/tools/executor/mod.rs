@@ -9,7 +9,9 @@ mod protection;
 mod question;
 mod read_log;
 mod reporter;
+mod typed;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -39,11 +41,11 @@ use crate::protocol::{Action, Asker, CallId, Events, Size, ToolSpec};
 use crate::sandbox::{Exemption, Sandbox};
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
-use crate::shell::{Host, Mode, Shell};
+use crate::shell::{Exports, Mode, Shell, StartUp};
 
 /// What an executor is built from, and shares with those of its child agents.
 pub struct Services {
-    pub host: Arc<Host>,
+    pub exports: Arc<Exports>,
     pub places: Places,
     pub settings: Arc<SettingsStore>,
     pub events: Events,
@@ -75,6 +77,8 @@ pub struct Executor {
     jobs: Arc<Jobs>,
     role: Role,
     read_log: Mutex<ReadLog>,
+    /// By the shell's ID.
+    start_ups: tokio::sync::Mutex<HashMap<String, StartUp>>,
     /// Each running child agent holds a clone, so the number of clones counts them.
     child_slots: Arc<()>,
 }
@@ -90,6 +94,13 @@ pub struct Request<'a> {
     pub hurry: CancellationToken,
     /// `Executor::batch_size` has let it run beside others.
     pub is_in_batch: bool,
+}
+
+/// Says that a `!` command comes from a person at a keyboard, not from a script.
+#[derive(Clone, Copy)]
+pub struct Typed {
+    /// The room that the front end has for a terminal.
+    pub size: Option<Size>,
 }
 
 /// One call on its way along the path. Tools reach it only through `Preview` and `Approved`.
@@ -153,6 +164,7 @@ impl Executor {
             jobs,
             role,
             read_log: Mutex::default(),
+            start_ups: Default::default(),
             child_slots: Arc::default(),
         }
     }
@@ -165,6 +177,7 @@ impl Executor {
             jobs: self.jobs.for_child(),
             role: Role::Child { label },
             read_log: Mutex::default(),
+            start_ups: Default::default(),
             child_slots: Arc::default(),
         }
     }
@@ -265,11 +278,17 @@ impl Executor {
     }
 
     /// Runs a `!` command.
-    pub async fn run_for_user(self: &Arc<Self>, text: &str, cancel: &CancellationToken) -> CallResult {
+    pub async fn run_for_user(
+        self: &Arc<Self>,
+        text: &str,
+        typed: Option<Typed>,
+        cancel: &CancellationToken,
+    ) -> CallResult {
         let action = Action::Tool { name: "Shell".into(), detail: text.to_owned() };
         let mut context = self.context(action, Origin::User, usize::MAX, cancel);
         let running = async {
-            let command = Command::new(&self.backend, text, "", Origin::User)?;
+            let mut command = Command::new(&self.backend, text, "", Origin::User)?;
+            typed.inspect(|typed| command.make_typed(typed.size));
             context.approve(command).await?.run().await
         };
         let result = running.await;
@@ -277,11 +296,14 @@ impl Executor {
     }
 
     /// Starts a command of the user's in a terminal, as a job.
-    pub async fn start_terminal(&self, text: &str, size: Size) -> Result<Arc<Job>, ToolError> {
+    pub async fn start_terminal(self: &Arc<Self>, text: &str, size: Size) -> Result<Arc<Job>, ToolError> {
         let mut command = Command::new(&self.backend, text, "", Origin::User)?;
+        command.make_typed(None);
         command.mode = Mode::Terminal { size, attended: true };
         command.background = true;
-        command.start(self).await
+        let (job, listings) = command.start(self).await?;
+        listings.into_iter().for_each(|listings| self.keep_exports_later(job.clone(), listings));
+        Ok(job)
     }
 
     fn context(

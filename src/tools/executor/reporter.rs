@@ -99,7 +99,7 @@ impl CallReporter {
             is_error,
             log,
         }));
-        CallResult { content, is_error, is_refused, shown, finding }
+        CallResult { content, is_error, is_refused, shown, finding, waiting_job: done.waiting_job }
     }
 }
 

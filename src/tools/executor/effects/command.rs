@@ -12,9 +12,9 @@ use crate::backend::Backend;
 use crate::jobs::{Cause, Confinement, Job, Label, Origin, Phase};
 use crate::output::{Cursor, last_lines};
 use crate::process::{Exit, Io};
-use crate::protocol::Action;
+use crate::protocol::{Action, Size};
 use crate::sandbox::Leave;
-use crate::shell::{self, Backgrounded, Mode, Request, Shell};
+use crate::shell::{self, Backgrounded, Listings, Mode, Request, Shell, StartUp, Variables};
 use crate::tools::error::ToolError;
 use crate::tools::executor::{Executor, Overlap};
 use crate::tools::result::Done;
@@ -46,6 +46,7 @@ pub struct Command {
     /// The user wrote `text` in place of what the model asked for.
     is_rewritten: bool,
     outlives_peri: bool,
+    is_typed: bool,
     pub mode: Mode,
     pub background: bool,
     pub leaves_sandbox: bool,
@@ -69,6 +70,7 @@ impl Command {
             leaves_sandbox: false,
             is_rewritten: false,
             outlives_peri: false,
+            is_typed: false,
             mode: Mode::Foreground,
             background: false,
             timeout: None,
@@ -85,27 +87,59 @@ impl Command {
         Ok(())
     }
 
-    pub(in crate::tools::executor) async fn start(&self, executor: &Executor) -> Result<Arc<Job>, ToolError> {
+    /// Gives it the user's start-up file and keys, and a terminal of `size` in case it wants one.
+    pub(in crate::tools::executor) fn make_typed(&mut self, size: Option<Size>) {
+        self.is_typed = true;
+        // Elsewhere a wait for input can only be guessed. What is put in the background would end with the terminal.
+        if let Some(size) = size
+            && cfg!(unix)
+            && self.shell.is_local()
+            && matches!(shell::backgrounded(&self.text, self.shell.family), Backgrounded::Nothing)
+        {
+            self.mode = Mode::Terminal { size, attended: true };
+        }
+    }
+
+    /// Also returns where a typed command will list what it has exported.
+    pub(in crate::tools::executor) async fn start(
+        &self,
+        executor: &Executor,
+    ) -> Result<(Arc<Job>, Option<Listings>), ToolError> {
         let services = &executor.services;
         let settings = services.settings.get();
-        let mut variables = shell::variables(self.mode);
-        let hidden = services.key_variables.iter().filter(|name| !settings.passes_variable(name));
+        let host = services.exports.host();
+        let (text, mut variables, listings) = if self.is_typed && StartUp::is_possible(&self.shell) {
+            let start_up = executor.start_up(&self.shell).await;
+            let (text, variables, listings) = start_up.wrap(&self.shell, &self.text, executor.jobs.scratch());
+            (text, variables, Some(listings))
+        } else {
+            (self.text.clone(), Variables::new(), None)
+        };
+        if self.shell.is_local() {
+            variables.extend(services.exports.variables());
+        }
+        variables.extend(shell::variables(self.mode));
+        if self.is_typed && !self.background {
+            // The transcript is its pager.
+            variables.extend(shell::without_pager());
+        }
+        let hidden =
+            services.key_variables.iter().filter(|name| !self.is_typed && !settings.passes_variable(name));
         variables.extend(hidden.clone().map(|name| (name.clone(), None)));
         let withheld = match self.sandbox {
             Some(_) => services.sandbox.withheld_variables(),
             None => hidden
-                .filter(|name| self.shell.is_local() && services.host.variable(name).is_some())
+                .filter(|name| self.shell.is_local() && host.variable(name).is_some())
                 .cloned()
                 .collect(),
         };
         variables.extend(self.sandbox.iter().flat_map(|_| services.sandbox.variables()));
         if let Some(guard) = self.git_guard {
-            let inherited = services.host.variable("GIT_CONFIG_COUNT").filter(|_| self.shell.is_local());
+            let inherited = host.variable("GIT_CONFIG_COUNT").filter(|_| self.shell.is_local());
             variables.extend(guard.variables(inherited));
         }
         let scratch = executor.jobs.scratch().path();
-        let request =
-            Request { command: &self.text, folder: &self.folder, mode: self.mode, variables, scratch };
+        let request = Request { command: &text, folder: &self.folder, mode: self.mode, variables, scratch };
         let mut invocation = executor.backend.invocation(&self.shell, request).await?;
         if self.outlives_peri {
             invocation.io = Io::Log(executor.jobs.new_kept_log());
@@ -129,13 +163,13 @@ impl Command {
             withheld,
             confinement,
         };
-        Ok(executor.jobs.start(label, invocation, enclosure, self.background)?)
+        Ok((executor.jobs.start(label, invocation, enclosure, self.background)?, listings))
     }
 
     /// How long the command stays in the foreground before it becomes a job. `None` if it never does.
     fn foreground_limit(&self, executor: &Executor) -> Option<Duration> {
         let seconds = executor.services.settings.get().shell_auto_background_seconds;
-        if self.mode.has_terminal() {
+        if self.mode.has_terminal() && !self.is_typed {
             self.timeout.is_none_or(|timeout| timeout > TERMINAL_BECOMES_JOB).then_some(TERMINAL_BECOMES_JOB)
         } else if self.timeout.is_none() && seconds > 0 {
             Some(Duration::from_secs(seconds.into()))
@@ -218,7 +252,7 @@ impl Approved<'_, Command> {
             self.context.exemption = Some(self.context.executor.services.sandbox.exempt());
         }
         let executor = &self.context.executor;
-        let job = self.context.interruptible(command.start(executor)).await??;
+        let (job, listings) = self.context.interruptible(command.start(executor)).await??;
         let mut done = if command.background {
             let fate = job
                 .describe_kept()
@@ -227,8 +261,16 @@ impl Approved<'_, Command> {
             Done { stable_text: Some(String::new()), ..Done::new(format!("started {}", job.id), details) }
         } else {
             let is_waiting = self.follow(&job).await;
-            result(&job, executor, is_waiting)
+            let waiting_job = (is_waiting && self.effect.is_typed).then(|| job.clone());
+            Done { waiting_job, ..result(&job, executor, is_waiting) }
         };
+        match listings {
+            Some(listings) if job.is_running() => executor.keep_exports_later(job, listings),
+            Some(listings) => {
+                done.details.extend(executor.keep_exports(&job, &listings).map(|kept| format!("\n{kept}")))
+            }
+            None => {}
+        }
         done.details.extend(note);
         Ok(done)
     }
@@ -296,7 +338,7 @@ fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
     let output = if job.is_running() { job.news() } else { excerpt };
     let id = &job.id;
     let (summary, mut notes, failed) = match job.phase() {
-        Phase::Running if job.has_terminal() => {
+        Phase::Running if job.has_terminal() && job.label.origin == Origin::Model => {
             let state = if is_waiting { "Waiting for input" } else { "Still running" };
             let mut notes = vec![format!(
                 "{state}, as {id}, with no timeout. Type into it with check_async_tasks write."
@@ -347,6 +389,7 @@ fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
         output,
         is_bounded: true,
         images: Vec::new(),
+        waiting_job: None,
         details: notes.join("\n"),
         failed,
         summary,
