@@ -116,7 +116,11 @@ impl Host {
         self.path_folders().find_map(|folder| {
             let path = self.program_in(folder, program);
             let real = self.files.program(&path)?;
-            Path::new(folder).ancestors().chain([real.as_ref()]).all(is_outside).then_some(path)
+            // A link in the workspace could be made to lead elsewhere.
+            let links =
+                Path::new(&path).ancestors().filter(|step| step.is_symlink()).filter_map(Path::parent);
+            let is_safe = links.chain([real.as_ref()]).all(is_outside);
+            is_safe.then_some(path)
         })
     }
 
