@@ -49,8 +49,8 @@ pub struct Args {
     #[arg(long = "continue", global = true, conflicts_with = "resume")]
     latest: bool,
 
-    /// Carry on with a saved conversation
-    #[arg(long, global = true, value_name = "ID")]
+    /// Carry on with a saved conversation. With no ID, choose one from a list
+    #[arg(long, global = true, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     resume: Option<String>,
 
     /// Work on another host, through ssh
@@ -90,6 +90,19 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Args {
+    /// An argument such as `-O2 breaks the build` is a prompt, since no flag's name has a space.
+    pub fn from_process() -> Self {
+        let is_sentence = |text: &&str| {
+            text.starts_with('-')
+                && !text.starts_with("-C")
+                && text.split('=').next().is_some_and(|name| name.contains(char::is_whitespace))
+        };
+        let as_value = |argument: std::ffi::OsString| {
+            argument.to_str().filter(is_sentence).map(|text| format!(" {text}").into()).unwrap_or(argument)
+        };
+        Self::parse_from(std::env::args_os().map(as_value))
+    }
+
     /// Converts the arguments to the runtime's options. Flags such as `--model` come after `--set`, and so
     /// win.
     pub fn options(&self) -> io::Result<Options> {
@@ -102,10 +115,12 @@ impl Args {
             shell: self.shell.clone(),
             attach: self.attach.clone(),
             overrides: self.set.iter().cloned().chain(flags).collect(),
-            resume: self
-                .resume
-                .clone()
-                .map_or(if self.latest { Resume::Latest } else { Resume::No }, Resume::Id),
+            resume: match &self.resume {
+                Some(id) if id.is_empty() => Resume::Choose,
+                Some(id) => Resume::Id(id.clone()),
+                None if self.latest => Resume::Latest,
+                None => Resume::No,
+            },
             ..Options::default()
         })
     }

@@ -12,7 +12,7 @@ use std::error::Error;
 use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use self::args::{Args, Mode};
 use self::signals::{OnInterrupt, Signals};
@@ -43,7 +43,7 @@ pub fn main() -> ExitCode {
         // SAFETY: this is still the only thread.
         unsafe { crate::process::hide_variables(&model::key_variables(&Host::current())) };
     }
-    let args = Args::parse();
+    let args = Args::from_process();
     end_on_panic();
     let result = async_runtime().and_then(|tokio| {
         let result = tokio.block_on(run(args));

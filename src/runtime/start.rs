@@ -18,7 +18,7 @@ use crate::jobs::Jobs;
 use crate::mcp::Mcp;
 use crate::model::{self, Keys, Models};
 use crate::process::Scratch;
-use crate::protocol::{Asker, EventReceiver, Level, event_channel};
+use crate::protocol::{Asker, EventReceiver, Input, Level, Op, event_channel};
 use crate::sandbox::{Sandbox, Surroundings};
 use crate::secrets::Secrets;
 use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
@@ -54,6 +54,8 @@ pub enum Resume {
     #[default]
     No,
     Latest,
+    /// Show the list.
+    Choose,
     Id(String),
 }
 
@@ -61,6 +63,8 @@ pub enum Resume {
 pub enum StartError {
     #[error("cannot work in {}: {source}", .path.display())]
     Folder { path: PathBuf, source: std::io::Error },
+    #[error("--resume needs an ID here, since nobody can choose from a list")]
+    NoId,
     #[error("{0}")]
     Attachment(String),
     #[error(transparent)]
@@ -82,8 +86,11 @@ pub(super) struct Assembled {
 }
 
 pub async fn start(options: Options) -> Result<Handle, StartError> {
-    let Assembled { state, agent, steering, events } = assemble(options).await?;
     let (ops, op_receiver) = Ops::channel();
+    if matches!(options.resume, Resume::Choose) {
+        ops.send(Op::Submit(Input::Slash("/resume".into())));
+    }
+    let Assembled { state, agent, steering, events } = assemble(options).await?;
     let queue = InputQueue::new(state.clone(), op_receiver, steering);
     if state.is_attended() {
         // The status line is to say whether there is a sandbox, but the first frame comes first.
@@ -203,7 +210,8 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     });
 
     match options.resume {
-        Resume::No => replay::begin(&state, &mut agent),
+        Resume::Choose if !options.attended => return Err(StartError::NoId),
+        Resume::No | Resume::Choose => replay::begin(&state, &mut agent),
         Resume::Latest => replay::resume(&state, &mut agent, None, !options.one_turn).await?,
         Resume::Id(id) => replay::resume(&state, &mut agent, Some(id), !options.one_turn).await?,
     }
