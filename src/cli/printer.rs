@@ -20,6 +20,8 @@ pub struct Printer {
     held: Vec<(Call, Option<CallEnd>)>,
     /// Calls whose first output was not shown while they were held.
     unstreamed: Vec<CallId>,
+    /// Calls whose diff a question has shown.
+    pub asked: Vec<CallId>,
 }
 
 impl Printer {
@@ -64,7 +66,9 @@ impl Printer {
             Event::CallStart(call) => {
                 self.current.push((call.agent.clone(), call.id));
                 self.line(&heading(call));
-                if let Action::Edit { diff, .. } = &call.action {
+                if let Action::Edit { diff, .. } = &call.action
+                    && self.asked.extract_if(.., |id| *id == call.id).count() == 0
+                {
                     self.line(&crate::output::bounded(diff));
                 }
             }

@@ -48,7 +48,10 @@ impl ApprovalPrompt {
             Action::Command { folder, .. } => {
                 printer.line(&format!("in {}{}", revealed(folder), self.question.manner_phrase()))
             }
-            Action::Edit { diff, .. } => printer.line(&revealed(diff)),
+            Action::Edit { diff, .. } => {
+                printer.line(&revealed(diff));
+                printer.asked.push(self.question.call.id);
+            }
             _ => {}
         }
         for reason in &self.question.reasons {
