@@ -16,6 +16,11 @@ use ratatui::{Frame, Terminal};
 const MODES_ON: &str = "\x1b[?1049h\x1b[?2004h\x1b[?1004h\x1b[?1007s\x1b[?1007h";
 const MODES_OFF: &str = "\x1b[?2026l\x1b[?1007l\x1b[?1007r\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l";
 
+/// The kitty keyboard protocol, by which Shift-Enter differs from Enter. Other terminals ignore these, and a Windows
+/// console reports Shift by itself.
+const KEYBOARD_ON: &str = if cfg!(unix) { "\x1b[>5u" } else { "" };
+const KEYBOARD_OFF: &str = if cfg!(unix) { "\x1b[<u" } else { "" };
+
 #[derive(Debug, PartialEq)]
 pub enum Request {
     Bell,
@@ -31,7 +36,7 @@ fn take_over() -> io::Result<()> {
     enable_raw_mode()?;
     #[cfg(windows)]
     crossterm::ansi_support::supports_ansi();
-    execute!(io::stdout(), crossterm::style::Print(MODES_ON))?;
+    execute!(io::stdout(), crossterm::style::Print(MODES_ON), crossterm::style::Print(KEYBOARD_ON))?;
     capture_mouse(true)
 }
 
@@ -51,7 +56,8 @@ pub fn restore() {
     if is_raw_mode_enabled().unwrap_or(false) {
         // The terminal may have gone, and then there is nothing to restore.
         let _ = capture_mouse(false);
-        let _ = execute!(io::stdout(), crossterm::style::Print(MODES_OFF));
+        let _ =
+            execute!(io::stdout(), crossterm::style::Print(KEYBOARD_OFF), crossterm::style::Print(MODES_OFF));
         let _ = disable_raw_mode();
     }
 }
@@ -136,6 +142,18 @@ fn pasted_char(key: KeyEvent) -> Option<char> {
     }
 }
 
+/// Some terminals, such as Terminal.app, ignore a request to copy.
+fn copy_to_system(text: String) {
+    // On X11 the text is there only for as long as its owner is.
+    static OWNER: parking_lot::Mutex<Option<arboard::Clipboard>> = parking_lot::Mutex::new(None);
+    if std::env::var_os("SSH_CONNECTION").is_none() {
+        let _ = std::thread::Builder::new().spawn(|| {
+            *OWNER.lock() =
+                arboard::Clipboard::new().ok().and_then(|mut own| own.set_text(text).ok().map(|()| own));
+        });
+    }
+}
+
 impl Screen {
     pub fn enter() -> io::Result<Self> {
         let screen =
@@ -156,8 +174,11 @@ impl Screen {
     pub(super) fn perform(&mut self, request: Request) -> io::Result<()> {
         match request {
             Request::Bell => execute!(io::stdout(), crossterm::style::Print('\x07')),
-            // This goes through the terminal, so it works over SSH.
-            Request::Copy(text) => execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text)),
+            Request::Copy(text) => {
+                copy_to_system(text.clone());
+                // This goes through the terminal, so it works over SSH.
+                execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
+            }
             Request::Mouse(on) => capture_mouse(on),
             Request::Repaint => {
                 let size = self.0.size()?;
