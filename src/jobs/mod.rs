@@ -271,7 +271,11 @@ impl Jobs {
         }
         if job.is_background() {
             if job.cause() != Some(Cause::Shutdown) {
-                self.events.notice(Level::Info, job.summary());
+                // A terminal's last screen is shown to whoever is attached.
+                let tail =
+                    if job.has_terminal() || job.cause().is_some() { String::new() } else { job.tail() };
+                let notice = format!("{}\n{}", job.summary(), crate::output::last_lines(&tail, 3, 400));
+                self.events.notice(Level::Info, notice.trim_end());
             }
             self.changed.send_replace(());
         }

@@ -94,6 +94,9 @@ pub struct CallEnd {
     pub is_error: bool,
     /// Where the output is, if `output` is not all of it.
     pub log: Option<PathBuf>,
+    /// The job that the command goes on as.
+    #[serde(skip)]
+    pub job: Option<String>,
 }
 
 /// How a call looked on the screen, to show it again on resuming. This is part of the saved format.

@@ -57,6 +57,8 @@ pub enum Op {
     ProviderKey(Option<String>),
     /// Follow a job's log with `Event::JobLog`, or stop following.
     Watch(Option<String>),
+    /// Follow all of a job's log with `Event::JobOutput`, or stop following.
+    ReadLog(Option<String>),
     /// Raw input for the attached terminal. It is never recorded.
     Keys(Vec<u8>),
     /// The room that the front end has for an attached terminal.
@@ -120,6 +122,12 @@ pub enum Event {
     JobLog {
         id: String,
         text: String,
+    },
+    /// As `CallOutput`, from the start of the log.
+    JobOutput {
+        id: String,
+        text: String,
+        partial: String,
     },
     /// The lines that wait for the running turn.
     Queue {
@@ -196,7 +204,9 @@ impl Event {
             | Self::Screen { drawing: text, .. }
             | Self::Answered { result: Err(text), .. } => visit(text),
             Self::CallStart(call) => call.action.for_each_text(visit),
-            Self::CallOutput { text, partial, .. } => [text, partial].into_iter().for_each(visit),
+            Self::CallOutput { text, partial, .. } | Self::JobOutput { text, partial, .. } => {
+                [text, partial].into_iter().for_each(visit)
+            }
             Self::CallEnd(end) => [&mut end.summary, &mut end.output].into_iter().for_each(visit),
             Self::Question(question) => {
                 question.call.action.for_each_text(visit);

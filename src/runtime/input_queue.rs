@@ -177,6 +177,7 @@ impl InputQueue {
             Op::Answer { question, answer } => state.asker.answer(question, answer),
             Op::ProviderKey(key) => state.key_prompt.answer(key),
             Op::Watch(id) => state.viewer.watch(id.and_then(|id| state.tools.jobs().find(&id).ok())),
+            Op::ReadLog(id) => state.viewer.read_log(id.map(|id| (state.tools.jobs().find(&id).ok(), id))),
             Op::Keys(bytes) => state.viewer.type_keys(bytes),
             Op::Resize(size) => state.viewer.resize(size),
             Op::Detach => state.viewer.detach(),

@@ -6,9 +6,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::files;
 use crate::jobs::Job;
+use crate::output::Cursor;
 use crate::protocol::{Event, Events, Level, Size};
 
+const LARGEST_LOG: u64 = 256 << 20;
 const FRAME: Duration = Duration::from_millis(16);
 
 pub struct JobViewer {
@@ -16,12 +19,19 @@ pub struct JobViewer {
     /// `None` until a front end with a terminal has said.
     size: Mutex<Option<Size>>,
     watched: Mutex<Option<AbortOnDropHandle<()>>>,
+    reading: Mutex<Option<AbortOnDropHandle<()>>>,
     attached: Mutex<Option<(Arc<Job>, AbortOnDropHandle<()>)>>,
 }
 
 impl JobViewer {
     pub fn new(events: Events) -> Self {
-        Self { events, size: Mutex::default(), watched: Mutex::default(), attached: Mutex::default() }
+        Self {
+            events,
+            size: Mutex::default(),
+            watched: Mutex::default(),
+            reading: Mutex::default(),
+            attached: Mutex::default(),
+        }
     }
 
     pub fn size(&self) -> Result<Size, String> {
@@ -31,6 +41,39 @@ impl JobViewer {
     pub fn watch(&self, job: Option<Arc<Job>>) {
         let log = move |job: &Job| Event::JobLog { id: job.id.clone(), text: job.tail() };
         *self.watched.lock() = job.map(|job| self.follow(job, FRAME * 4, log));
+    }
+
+    /// Sends all that the job with this ID has printed, and then what it adds.
+    pub fn read_log(&self, wanted: Option<(Option<Arc<Job>>, String)>) {
+        *self.reading.lock() = wanted.and_then(|(job, id)| {
+            let Some(job) = job else {
+                self.events.send(Event::JobOutput {
+                    id,
+                    text: "This job is no longer kept.".into(),
+                    partial: String::new(),
+                });
+                return None;
+            };
+            let mut cursors = None::<[Cursor; 2]>;
+            let more = move |job: &Job| {
+                let ending = (!job.is_running()).then(|| format!("\n[{}]", job.state()));
+                let is_first = cursors.is_none();
+                let mut text =
+                    if is_first { format!("{id}: {}\n\n", job.label.command) } else { String::new() };
+                let mut partial = String::new();
+                for (stream, cursor) in job.streams().iter().zip(cursors.get_or_insert_default()) {
+                    let held = stream.since(cursor);
+                    // Memory has only the start and the end of a long log.
+                    let log = stream.log_path().filter(|_| is_first && !stream.is_whole());
+                    let log = log.and_then(|path| files::read(path, LARGEST_LOG).ok());
+                    text += &log.map_or(held, |bytes| String::from_utf8_lossy(&bytes).into_owned());
+                    partial += &stream.partial();
+                }
+                partial.extend(ending);
+                Event::JobOutput { id: id.clone(), text, partial }
+            };
+            Some(self.follow(job, FRAME * 2, more))
+        });
     }
 
     pub fn is_watching(&self) -> bool {
@@ -84,6 +127,7 @@ impl JobViewer {
 
     pub fn close(&self) {
         self.watch(None);
+        self.read_log(None);
         self.detach();
     }
 
@@ -92,7 +136,7 @@ impl JobViewer {
         &self,
         job: Arc<Job>,
         pause: Duration,
-        view: impl Fn(&Job) -> Event + Send + 'static,
+        mut view: impl FnMut(&Job) -> Event + Send + 'static,
     ) -> AbortOnDropHandle<()> {
         let events = self.events.clone();
         let mut changes = job.changes();

@@ -15,8 +15,7 @@ const BOUNDS: Bounds = Bounds { time: Duration::from_secs(5), bytes: 1 << 20 };
 
 /// Each of these writes `PERI_DEFINITIONS`, a script that defines the same again.
 const SAVE_BASH: &str = r#"{ builtin shopt -p extglob globstar; builtin declare -f; builtin alias -p; builtin echo 'shopt -s expand_aliases'; } >|"$PERI_DEFINITIONS""#;
-const SAVE_ZSH: &str =
-    r#"{ builtin echo 'unalias -a'; builtin typeset -p fpath; builtin typeset -f; builtin alias -L; } >|"$PERI_DEFINITIONS""#;
+const SAVE_ZSH: &str = r#"{ builtin echo 'unalias -a'; builtin typeset -p fpath; builtin typeset -f; builtin alias -L; } >|"$PERI_DEFINITIONS""#;
 const SAVE_FISH: &str = r#"for name in (functions -an); string match -qr '^__?fish' -- $name; or string match -q "$__fish_data_dir/*" -- (functions -D -- $name); or functions -- $name; end >$PERI_DEFINITIONS"#;
 /// These cannot print their functions, so the files, now known to finish, are read each time.
 const SAVE_POSIX: &str =

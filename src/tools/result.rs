@@ -28,6 +28,8 @@ pub struct Done {
     pub stable_text: Option<String>,
     /// The call's purpose was to let time pass, and some did.
     pub waited: bool,
+    /// The job that the command goes on as.
+    pub job: Option<String>,
     /// A typed command that wants the keyboard.
     pub waiting_job: Option<Arc<Job>>,
 }

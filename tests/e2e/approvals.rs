@@ -185,7 +185,7 @@ fn an_edit_is_approved_on_its_diff_and_a_change_meanwhile_survives() {
     let scene = Scene::asking(&model);
     scene.write("f", "old\n");
     let mut tui = scene.tui();
-    has!(tui.keys("go\r").wait_for_question(), "Change f?", "-old", "+new<U+202E>");
+    has!(tui.keys("go\r").wait_for_question(), "Change f?", "- 1  old", "+ 1  new<U+202E>");
     scene.write("f", "old, mine\n");
     tui.keys("\r").wait_for("has changed since");
     assert_eq!(scene.read("f"), "old, mine\n");

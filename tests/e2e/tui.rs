@@ -14,6 +14,7 @@ fn assert_modes_restored(written: &str) {
             "mode {mode}"
         );
     }
+    assert_eq!(written.matches("\x1b[>5u").count(), written.matches("\x1b[<u").count());
     assert!(written.rfind("\x1b[?25l") <= written.rfind("\x1b[?25h"));
 }
 
@@ -193,4 +194,36 @@ fn a_paste_into_a_job_that_exits_without_reading_does_not_hang() {
     tui.wait_for("exit 0");
     signal(tui.pid(), rustix::process::Signal::TERM);
     assert_eq!(tui.wait(), 143);
+}
+
+#[test]
+fn a_jobs_whole_log_opens_live_and_the_job_can_be_restarted() {
+    let job =
+        "echo >>starts; seq 100000 130000; until [ -e go ]; do sleep 0.01; done; echo la''te; sleep 600";
+    let model = Model::start([background(job), task("wait", serde_json::json!({"until": "130000"}))]);
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.tui();
+    tui.keys("go\r").wait_for("Done.");
+    tui.keys("/task\r").wait_for("Enter log");
+    tui.keys("\r")
+        .wait_until("the log", |seen| seen.text().contains("129990") && seen.text().contains("/ search"));
+    scene.write("go", "");
+    tui.wait_for("late");
+    tui.keys("/115000").wait_for("115001");
+    tui.keys("\x1b").wait_for("Ctrl-R restart");
+    tui.keys("\x12").wait_for("has been started again");
+    eventually("the second start", PATIENCE, || scene.read("starts") == "\n\n");
+}
+
+#[test]
+fn habits_from_other_programs_work() {
+    let model = Model::start([say("First."), say("Second.")]);
+    let scene = Scene::asking(&model);
+    assert_eq!(scene.peri(&["exec", "--force breaks it"], "").stdout, "First.\n");
+    let scene = scene.flags(&["--resume"]);
+    let mut tui = scene.in_terminal(PERI, &scene.flags);
+    tui.wait_for("--force breaks it");
+    tui.keys("/status\r").wait_for("Approval: ask");
+    tui.keys("one").burst("\x1b[13;2u").keys("two\r").wait_for("Second.");
+    assert_eq!(model.last().said_by("user"), ["one\ntwo"]);
 }

@@ -71,7 +71,7 @@ fn undo_covers_commands_and_ignored_files_and_keeps_the_users_own_edits() {
     tui.keys("go\r").wait_for("5 files changed");
     scene.sh("echo by hand | tee other shared");
     has!(tui.keys("/diff\r").wait_for("likely to hold a secret"); ! "before");
-    has!(tui.keys("\x1b[C").wait_for("local.toml (changed"), "-    1       │ mine", "+          1 │ broken");
+    has!(tui.keys("\x1b[C").wait_for("local.toml (changed"), "- 1  mine", "+ 1  broken");
     tui.keys("q").wait_for("Ask anything");
     has!(
         tui.keys("/undo\r").wait_for("Took back"),

@@ -91,9 +91,9 @@ pub const COMMANDS: &[Command] = &[
     command(
         Name::Task,
         "task",
-        "[list|end ID|attach ID|keep ID]",
+        "[list|end|attach|keep|restart] [ID]",
         true,
-        "See, end, attach to or keep background jobs",
+        "See, end, attach to, keep or restart background jobs",
     ),
     command(Name::Tty, "tty", "COMMAND", false, "Run a command in a terminal and attach to it"),
     command(Name::Env, "env", "[reset]", false, "Show or take back what your commands have exported"),

@@ -25,6 +25,11 @@ pub async fn run(state: &State, arguments: &str) -> Done {
                 format!("{} will outlive peri: {}", job.id, job.describe_kept().unwrap_or_default()),
             );
         }
+        ("restart", id) => {
+            let old = jobs.find(id)?;
+            let new = state.tools.restart(&old, state.viewer.size().ok()).await?;
+            state.say(Level::Info, format!("{} has been started again as {}.", old.id, new.id));
+        }
         ("attach", id) => state.viewer.attach(jobs.find(id)?)?,
         _ => return usage(Name::Task),
     }
@@ -69,7 +74,8 @@ pub fn jobs_menu(state: &State) -> Menu {
 pub fn choices(state: &State) -> Vec<(String, String)> {
     let mut choices = vec![("list".to_owned(), "List the jobs".to_owned())];
     for job in state.tools.jobs().running() {
-        let verbs = ["end"].into_iter().chain([if job.has_terminal() { "attach" } else { "keep" }]);
+        let verbs =
+            ["end", "restart"].into_iter().chain([if job.has_terminal() { "attach" } else { "keep" }]);
         choices.extend(verbs.map(|verb| (format!("{verb} {}", job.id), first_line(&job.label.command, 80))));
     }
     choices

@@ -306,6 +306,13 @@ impl Executor {
         Ok(job)
     }
 
+    /// Stops `job` if it is running, and starts its command again as a new job.
+    pub async fn restart(&self, job: &Arc<Job>, size: Option<Size>) -> Result<Arc<Job>, ToolError> {
+        let command = Command::again(&self.backend, job, size)?;
+        self.jobs.cancel(job, Origin::User).await;
+        Ok(command.start(self).await?.0)
+    }
+
     fn context(
         self: &Arc<Self>,
         action: Action,

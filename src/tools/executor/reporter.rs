@@ -98,6 +98,7 @@ impl CallReporter {
             output,
             is_error,
             log,
+            job: done.job,
         }));
         CallResult { content, is_error, is_refused, shown, finding, waiting_job: done.waiting_job }
     }

@@ -94,7 +94,9 @@ impl App {
             rule(frame, &mut area);
         } else if self.pager.is_some() {
             let back = if self.questions.is_empty() { "close" } else { "back to the question" };
-            let hint = format!("  ↑↓ PgUp PgDn scroll · ←→ other entries · / search · Esc {back}");
+            let is_job = self.pager.as_ref().is_some_and(|pager| pager.job.is_some());
+            let more = if is_job { "Ctrl-R restart" } else { "←→ other entries" };
+            let hint = format!("  ↑↓ PgUp PgDn scroll · {more} · / search · Esc {back}");
             put(frame, &mut area, [Span::styled(hint, theme::DIM)]);
             rule(frame, &mut area);
         } else {

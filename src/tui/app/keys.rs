@@ -18,7 +18,7 @@ use crate::tui::transcript::Transcript;
 
 pub const HELP: &str = "\
 Enter  Send; during a turn, queue
-Alt-Enter, Ctrl-J  New line
+Shift-Enter, Ctrl-J  New line
 Ctrl-S  Send now, into the running turn
 Alt-Up  Take back the last queued line
 Esc  Interrupt the turn
@@ -117,7 +117,7 @@ impl App {
                     None => self.composer.paste(text),
                 }
             }
-            (_, Some(picker), _) => picker.type_text(text),
+            (_, Some(picker), _) => picker.paste(text),
             (.., Some((query, _))) => {
                 *query += &first_line(text, 200);
                 self.find_onwards(true);
@@ -200,9 +200,12 @@ impl App {
         let Some(picker) = &mut self.picker else { return };
         match (picker.key(key), picker.menu.topic) {
             (Picked::Nothing, _) => return,
-            (Picked::Removal(command), _) => return self.ops.send(Op::Submit(Input::Slash(command))),
+            (Picked::Aside(command), _) => return self.ops.send(Op::Submit(Input::Slash(command))),
             (Picked::Choice(text), Topic::Drafts) => self.recalled(&text),
             (Picked::Choice(command), _) => self.ops.send(Op::Submit(Input::Slash(command))),
+            (Picked::Log(id), _) => {
+                self.pager = Some(Pager::of_job(&self.transcript, id, self.transcript.entries.len()))
+            }
             (Picked::Close, _) => {}
         }
         self.picker = None;
@@ -222,6 +225,8 @@ impl App {
 
     pub(super) fn open_pager(&mut self, candidates: impl Iterator<Item = usize>) {
         if let Some(pager) = Pager::open(&self.transcript, candidates) {
+            // The same job's log may be opened afresh.
+            self.read_job = self.read_job.take().map(|_| String::new());
             self.pager = Some(Pager { hides_question: !self.questions.is_empty(), ..pager });
         }
     }
@@ -255,7 +260,7 @@ impl App {
     }
 
     fn pager_key(&mut self, key: KeyEvent) {
-        let Some(Pager { entry, view, .. }) = &mut self.pager else { return };
+        let Some(Pager { entry, view, job, .. }) = &mut self.pager else { return };
         let entry = *entry;
         match (key.modifiers == CONTROL, key.code) {
             (_, KeyCode::Esc | KeyCode::Char('q')) | (true, KeyCode::Char('c' | 'o')) => self.pager = None,
@@ -265,6 +270,10 @@ impl App {
             (_, KeyCode::Char(' ')) => view.scroll(view.page()),
             (_, KeyCode::Home | KeyCode::Char('g')) => view.go_to(0),
             (_, KeyCode::End | KeyCode::Char('G')) => view.go_to_end(),
+            (true, KeyCode::Char('r')) if let Some(job) = job => {
+                self.ops.send(Op::Submit(Input::Slash(format!("/task restart {}", job.id))));
+                self.pager = None;
+            }
             (_, KeyCode::Left) => self.open_pager((0..entry).rev()),
             (_, KeyCode::Right) => self.open_pager(entry + 1..self.transcript.entries.len()),
             _ => {}

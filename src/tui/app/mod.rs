@@ -92,6 +92,8 @@ pub struct App {
     pub queue: Vec<(&'static str, String)>,
     pub picker: Option<Picker>,
     pub watched_job: Option<String>,
+    /// The job whose whole log the pager has asked for.
+    pub(super) read_job: Option<String>,
     /// The first is on the screen.
     pub questions: VecDeque<ApprovalPanel>,
     pub key_prompt: Option<KeyPrompt>,
@@ -133,6 +135,7 @@ impl App {
             queue: Vec::new(),
             picker: None,
             watched_job: None,
+            read_job: None,
             questions: VecDeque::new(),
             key_prompt: None,
             pager: None,
@@ -190,7 +193,10 @@ impl App {
             Event::CallEnd(end) => {
                 let id = end.id;
                 self.with_card(id, |card| card.finish(end));
-                self.running.retain(|(running, _)| *running != id);
+                if let Some(at) = self.running.iter().position(|(running, _)| *running == id) {
+                    let (_, index) = self.running.remove(at);
+                    self.put_report_last(index);
+                }
             }
             Event::Question(question) => {
                 self.questions.push_back(ApprovalPanel::new(question, now));
@@ -228,6 +234,9 @@ impl App {
                 {
                     picker.log = text;
                 }
+            }
+            Event::JobOutput { id, text, partial } => {
+                self.pager.iter_mut().for_each(|pager| pager.add_output(&id, &text, &partial))
             }
             Event::Queue { lines, steering } => {
                 let labels =
@@ -309,6 +318,11 @@ impl App {
     }
 
     pub(super) fn follow_selected_job(&mut self) {
+        let shown = self.pager.as_ref().and_then(|pager| Some(pager.job.as_ref()?.id.clone()));
+        if shown != self.read_job {
+            self.ops.send(Op::ReadLog(shown.clone()));
+            self.read_job = shown;
+        }
         let jobs = self.picker.as_mut().filter(|picker| picker.menu.topic == Topic::Jobs);
         let selected = jobs.as_ref().and_then(|picker| Some(picker.selected()?.id.clone()));
         if selected != self.watched_job {
@@ -345,6 +359,22 @@ impl App {
         }
     }
 
+    /// Moves a finished `delegate` below the cards of its child, which led to its report.
+    fn put_report_last(&mut self, index: usize) {
+        let Some((entry, later)) = self.transcript.entries.get_mut(index..).and_then(<[_]>::split_first_mut)
+        else {
+            return;
+        };
+        let is_delegate =
+            matches!(entry.body(), Body::Call(card) if card.call.action.heading().0 == "Delegate");
+        if is_delegate
+            && later.iter().any(|entry| matches!(entry.body(), Body::Call(card) if card.call.agent.is_some()))
+        {
+            let card = std::mem::replace(entry.body_mut(), Body::Reasoning(String::new()));
+            self.transcript.push(card);
+        }
+    }
+
     fn with_card(&mut self, id: CallId, change: impl FnOnce(&mut Card)) {
         let index = self.running.iter().find(|(running, _)| *running == id).map(|(_, index)| *index);
         if let Some(Body::Call(card)) =
@@ -376,7 +406,7 @@ impl App {
             _ => None,
         });
         let notice = source.as_ref().map_or("There is nothing like that to copy yet.".into(), |text| {
-            format!("Sent {} characters to the terminal's clipboard.", text.chars().count())
+            format!("Sent {} characters to the clipboard.", text.chars().count())
         });
         self.transcript.push(Body::Notice(Level::Info, notice));
         self.effects.extend(source.map(|text| Effect::Terminal(Request::Copy(text))));

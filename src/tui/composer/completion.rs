@@ -116,13 +116,11 @@ impl Suggestions {
                 Span::styled(help, theme::DIM),
             ])
         };
-        self.choices
-            .iter()
-            .enumerate()
-            .skip((self.selected + 1).saturating_sub(most))
-            .take(most)
-            .map(line)
-            .collect()
+        let has_more = self.choices.len() > most && most > 1;
+        let most = most - usize::from(has_more);
+        let shown = self.choices.iter().enumerate().skip((self.selected + 1).saturating_sub(most)).take(most);
+        let position = format!("  {}/{} · ↑↓ for more", self.selected + 1, self.choices.len());
+        shown.map(line).chain(has_more.then(|| Line::styled(position, theme::DIM))).collect()
     }
 }
 

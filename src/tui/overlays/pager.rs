@@ -1,8 +1,10 @@
 //! All of one entry: a command's log, a diff, reasoning or a long message.
 
+use super::job_log::JobLog;
 use crate::files;
 use crate::protocol::Action;
 use crate::tui::transcript::Transcript;
+use crate::tui::transcript::card::with_line_numbers;
 use crate::tui::transcript::entry::Body;
 
 /// Each piece is laid out only when it comes into view.
@@ -14,6 +16,8 @@ pub struct Pager {
     pub entry: usize,
     pub view: Transcript,
     pub hides_question: bool,
+    /// Set if it shows a job's log instead.
+    pub job: Option<JobLog>,
 }
 
 impl Pager {
@@ -31,12 +35,15 @@ impl Pager {
                     add(&mut view, &format!("{}\n\n", file.heading()), Body::Log);
                     add(&mut view, &with_line_numbers(&file.diff), Body::Diff);
                 }
+                Body::Call(card) if let Some(id) = card.end.as_ref().and_then(|end| end.job.clone()) => {
+                    return Some(Self::of_job(transcript, id, entry));
+                }
                 Body::Call(card) => {
                     is_growing = card.end.is_none();
                     let (who, what) = card.call.action.heading();
                     add(&mut view, &format!("{who}: {what}\n\n"), Body::Log);
                     if let Action::Edit { diff, .. } = &card.call.action {
-                        add(&mut view, diff, Body::Diff);
+                        add(&mut view, &with_line_numbers(diff), Body::Diff);
                     }
                     let log =
                         card.end.as_ref().and_then(|end| files::read(end.log.as_ref()?, LARGEST_LOG).ok());
@@ -54,19 +61,19 @@ impl Pager {
             if !is_growing {
                 view.go_to(0);
             }
-            Some(Self { entry, view, hides_question: false })
+            Some(Self { entry, view, hides_question: false, job: None })
         })
     }
 
     /// Shows the entry as it now is, from the same place.
     pub fn refresh(&mut self, transcript: &Transcript) {
         if let Some(fresh) = Self::open(transcript, [self.entry].into_iter()) {
-            self.view.entries = fresh.view.entries;
+            (self.view.entries, self.job) = (fresh.view.entries, fresh.job);
         }
     }
 }
 
-fn add(view: &mut Transcript, mut text: &str, body: fn(String) -> Body) {
+pub(super) fn add(view: &mut Transcript, mut text: &str, body: fn(String) -> Body) {
     while !text.is_empty() {
         let most = &text[..text.floor_char_boundary(PIECE_BYTES)];
         let (piece, rest) = text
@@ -74,30 +81,4 @@ fn add(view: &mut Transcript, mut text: &str, body: fn(String) -> Body) {
         view.push(body(piece.to_owned()));
         text = rest;
     }
-}
-
-/// Puts each line's old and new number after its sign.
-fn with_line_numbers(diff: &str) -> String {
-    let mut numbered = String::new();
-    let mut next = [0usize; 2];
-    for line in diff.lines() {
-        let sides = match line.chars().next() {
-            Some(' ') => [true, true],
-            Some('-') => [true, false],
-            Some('+') => [false, true],
-            _ => {
-                let starts =
-                    line.split([' ', ',']).filter_map(|word| word.strip_prefix(['-', '+'])?.parse().ok());
-                for (number, start) in next.iter_mut().zip(starts) {
-                    *number = start;
-                }
-                numbered.extend([line, "\n"]);
-                continue;
-            }
-        };
-        let [old, new] = [0, 1].map(|side| if sides[side] { next[side].to_string() } else { String::new() });
-        next = [0, 1].map(|side| next[side] + usize::from(sides[side]));
-        numbered += &format!("{}{old:>5} {new:>5} │ {}\n", &line[..1], &line[1..]);
-    }
-    numbered
 }

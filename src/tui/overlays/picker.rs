@@ -6,18 +6,19 @@ use nucleo_matcher::{Matcher, Utf32Str};
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
-use crate::protocol::{Menu, MenuItem, Topic};
+use crate::protocol::{Input, Menu, MenuItem, Topic};
 use crate::tui::text::row::{Margin, Row, clean, fit_columns, padded};
 use crate::tui::text::theme;
 
 const MOST_ITEMS: usize = 12;
 const NARROWEST_COLUMN: usize = 14;
-const LOG_ROWS: usize = 10;
 
 /// An open menu, with its filter and selection.
 pub struct Picker {
     pub menu: Menu,
     filter: String,
+    /// No part of the filter was pasted.
+    is_typed: bool,
     /// The items that pass the filter, best first.
     shown: Vec<MenuItem>,
     selected: usize,
@@ -32,13 +33,22 @@ pub enum Picked {
     /// Close the picker, and run this command.
     Choice(String),
     /// Run this command, and keep the picker open.
-    Removal(String),
+    Aside(String),
+    /// Close the picker, and show the log of the job with this ID.
+    Log(String),
 }
 
 impl Picker {
     pub fn new(menu: Menu) -> Self {
         let selected = menu.items.iter().position(|item| item.current).unwrap_or(0);
-        Self { shown: menu.items.clone(), menu, filter: String::new(), selected, log: String::new() }
+        Self {
+            shown: menu.items.clone(),
+            menu,
+            filter: String::new(),
+            is_typed: true,
+            selected,
+            log: String::new(),
+        }
     }
 
     /// Replaces the menu, keeping the filter and, if still listed, the selected item.
@@ -53,7 +63,12 @@ impl Picker {
         self.shown.get(self.selected)
     }
 
-    pub fn type_text(&mut self, text: &str) {
+    pub fn paste(&mut self, text: &str) {
+        self.is_typed = false;
+        self.type_text(text);
+    }
+
+    fn type_text(&mut self, text: &str) {
         self.filter.extend(text.chars().filter(|c| !c.is_control()).take(2000));
         self.refilter();
     }
@@ -96,15 +111,30 @@ impl Picker {
     pub fn key(&mut self, key: KeyEvent) -> Picked {
         let control = key.modifiers == KeyModifiers::CONTROL;
         let item = self.selected().cloned().unwrap_or_default();
+        let is_job = self.menu.topic == Topic::Jobs && self.selected().is_some();
         match (control, key.code) {
             (true, KeyCode::Char('c')) => return Picked::Close,
             (_, KeyCode::Esc) => return self.menu.back.clone().map_or(Picked::Close, Picked::Choice),
+            // A command typed out of habit, with the menu already open.
+            (_, KeyCode::Enter)
+                if self.is_typed
+                    && self.menu.topic != Topic::Drafts
+                    && matches!(Input::parse(&self.filter), Input::Slash(_))
+                    && self.shown.iter().all(|item| item.id.is_empty()) =>
+            {
+                return Picked::Choice(self.filter.clone());
+            }
+            (true, KeyCode::Char('o')) if is_job => return Picked::Log(item.id),
+            (_, KeyCode::Enter) if is_job && item.choose.is_none() => return Picked::Log(item.id),
+            (true, KeyCode::Char('r')) if is_job => {
+                return Picked::Aside(format!("/task restart {}", item.id));
+            }
             (_, KeyCode::Enter) if self.menu.topic == Topic::Confirm => {
                 return item.choose.map_or(Picked::Close, Picked::Choice);
             }
             (_, KeyCode::Enter) => return item.choose.map_or(Picked::Nothing, Picked::Choice),
             (_, KeyCode::Delete) | (true, KeyCode::Char('d')) => {
-                return item.remove.map_or(Picked::Nothing, Picked::Removal);
+                return item.remove.map_or(Picked::Nothing, Picked::Aside);
             }
             (_, KeyCode::Up | KeyCode::BackTab) | (true, KeyCode::Char('p')) => self.step(-1),
             (_, KeyCode::Down | KeyCode::Tab) | (true, KeyCode::Char('n' | 'r')) => self.step(1),
@@ -175,7 +205,7 @@ impl Picker {
         }
         if !self.log.is_empty() {
             let log = Margin::indent(2).then("│ ", theme::DIM, true).verbatim(&self.log, theme::DIM, width);
-            below.extend(log.iter().skip(log.len().saturating_sub(LOG_ROWS.min(height / 2))).cloned());
+            below.extend(log.iter().skip(log.len().saturating_sub(height / 2)).cloned());
         }
         let room = height.saturating_sub(rows.len() + 1);
         let count =
@@ -202,6 +232,9 @@ impl Picker {
             (self.shown.len() > 1).then(|| "↑↓ move".into()),
             (item.choose.is_some() || self.menu.topic == Topic::Confirm)
                 .then(|| if is_jobs { "Enter attach" } else { "Enter choose" }.into()),
+            (is_jobs && self.selected().is_some()).then(|| {
+                format!("{} log · Ctrl-R restart", if item.choose.is_some() { "Ctrl-O" } else { "Enter" })
+            }),
             item.remove.map(|_| if is_jobs { "Del end" } else { "Del remove" }.into()),
             Some(if self.menu.back.is_some() { "Esc back" } else { "Esc close" }.into()),
             self.shown.iter().any(|item| item.current).then(|| "* current".into()),

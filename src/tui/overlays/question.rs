@@ -10,7 +10,7 @@ use crate::protocol::{Action, Answer, Question};
 use crate::tui::composer::Composer;
 use crate::tui::text::row::{Margin, Row, shorten};
 use crate::tui::text::theme;
-use crate::tui::transcript::card::diff_rows;
+use crate::tui::transcript::card::{diff_rows, with_line_numbers};
 
 /// The panel takes no answer until it has been visible, with no typing, for this long.
 const ARMING_DELAY: Duration = Duration::from_millis(500);
@@ -216,8 +216,10 @@ impl ApprovalPanel {
         if self.subject.1 != width {
             let mut margin = Margin::indent(2).then("│ ", theme::DIM, true);
             let subject = match &self.question.call.action {
-                Action::Edit { diff, .. } => diff_rows(&revealed(diff), &mut margin, width),
-                action => margin.verbatim(&revealed(action.heading().1), theme::BOLD, width),
+                Action::Edit { diff, .. } => {
+                    diff_rows(&with_line_numbers(&revealed(diff)), &mut margin, width)
+                }
+                action => margin.text(&revealed(action.heading().1), theme::BOLD, width),
             };
             self.subject = (subject, width);
         }

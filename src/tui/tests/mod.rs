@@ -137,6 +137,7 @@ fn ended(id: CallId, code: i32, output: &str) -> Event {
         output: output.into(),
         is_error: false,
         log: None,
+        job: None,
     })
 }
 

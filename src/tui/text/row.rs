@@ -105,7 +105,7 @@ impl Margin {
         let mut rows = Vec::new();
         let room = self.room(width);
         for (number, line) in code.text.lines().enumerate() {
-            for range in breaks(line, room, false) {
+            for range in breaks(line, room, true) {
                 let place = CodePlace { code: code.clone(), line: number, offset: range.start };
                 rows.push(Row { code: Some(place), ..self.row([Span::raw(line[range].to_owned())]) });
             }

@@ -39,7 +39,35 @@ pub fn diff_rows(diff: &str, margin: &mut Margin, width: usize) -> Vec<Row> {
         Some('@') => theme::ACCENT,
         _ => theme::DIM,
     };
-    diff.lines().flat_map(|line| margin.verbatim(line, style(line), width)).collect()
+    diff.lines().flat_map(|line| margin.text(line, style(line), width)).collect()
+}
+
+/// Puts each line's number after its sign: the old one for a line that was removed, and else the new one.
+pub fn with_line_numbers(diff: &str) -> String {
+    let (mut old, mut new) = (0usize, 0usize);
+    let number = |line| {
+        let line: &str = line;
+        let number = match line.chars().next() {
+            Some('-') => old,
+            Some(' ' | '+') => new,
+            _ => {
+                let mut starts =
+                    line.split([' ', ',']).filter_map(|word| word.strip_prefix(['-', '+'])?.parse().ok());
+                (old, new) = starts.next().zip(starts.next()).unwrap_or((old, new));
+                return (None, line);
+            }
+        };
+        old += usize::from(!line.starts_with('+'));
+        new += usize::from(!line.starts_with('-'));
+        (Some(number), line)
+    };
+    let lines: Vec<_> = diff.lines().map(number).collect();
+    let digits = lines.iter().filter_map(|(number, _)| *number).max().unwrap_or(0).to_string().len();
+    let show = |(number, line): (Option<usize>, &str)| match number {
+        Some(number) => format!("{} {number:>digits$}  {}\n", &line[..1], &line[1..]),
+        None => format!("{line}\n"),
+    };
+    lines.into_iter().map(show).collect()
 }
 
 impl Card {
@@ -87,7 +115,7 @@ impl Card {
         let mut margin = Margin::indent(2).then("│ ", theme::DIM, true);
         if let Action::Edit { diff, .. } = &self.call.action {
             let shown: String = diff.split_inclusive('\n').take(DIFF_ROWS + 1).collect();
-            let diff = diff_rows(&shown, &mut margin, width);
+            let diff = diff_rows(&with_line_numbers(&shown), &mut margin, width);
             folded |= diff.len() > DIFF_ROWS;
             rows.extend(diff.into_iter().take(DIFF_ROWS));
         }
@@ -97,6 +125,8 @@ impl Card {
         if !tail.is_empty() {
             let shown = if self.end.as_ref().is_some_and(|end| end.is_error) {
                 margin.text(tail, theme::PLAIN, width)
+            } else if self.call.by_user && output.contains("\n@@ -") {
+                diff_rows(tail, &mut margin, width)
             } else {
                 margin.verbatim(tail, theme::DIM, width)
             };

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use super::command_result::result;
 use super::{Approved, Effect};
 use crate::approval::{GitGuard, Subject, Verdict};
 use crate::backend::Backend;
-use crate::jobs::{Cause, Confinement, Job, Label, Origin, Phase};
-use crate::output::{Cursor, last_lines};
-use crate::process::{Exit, Io};
+use crate::jobs::{Cause, Confinement, Job, Label, Origin};
+use crate::output::Cursor;
+use crate::process::Io;
 use crate::protocol::{Action, Size};
 use crate::sandbox::Leave;
 use crate::shell::{self, Backgrounded, Listings, Mode, Request, Shell, StartUp, Variables};
@@ -23,17 +24,6 @@ use crate::tools::result::Done;
 const FRAME: Duration = Duration::from_millis(33);
 /// Not every wait for input can be seen, so a command in a terminal is never left for longer than this.
 const TERMINAL_BECOMES_JOB: Duration = Duration::from_secs(3);
-/// A command that sleeps for this long is polling for something, such as a remote build.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-/// How programs say that they wanted a terminal.
-const NO_TERMINAL_PHRASES: &[&str] = &[
-    "/dev/tty",
-    "not a tty",
-    "not a terminal",
-    "terminal is required",
-    "terminal prompts disabled",
-    "Inappropriate ioctl",
-];
 
 pub struct Command {
     text: String,
@@ -75,6 +65,28 @@ impl Command {
             background: false,
             timeout: None,
         })
+    }
+
+    /// The command of `job` once more, with no more rights than it had.
+    pub(in crate::tools::executor) fn again(
+        backend: &Backend,
+        job: &Job,
+        size: Option<Size>,
+    ) -> Result<Self, ToolError> {
+        let label = &job.label;
+        let mut command = Self::new(backend, &label.command, &label.folder, label.origin)?;
+        if command.shell.describe() != label.shell || job.is_kept() {
+            let reason = "only a command that peri has not let go of can be restarted, and only in the shell that it ran in";
+            return Err(ToolError::Failed(reason.into()));
+        }
+        command.sandbox = label.confinement.as_ref().map(|_| Leave::default());
+        command.is_typed = label.origin == Origin::User && size.is_some();
+        command.background = true;
+        command.mode = match size.filter(|_| job.has_terminal()) {
+            Some(size) => Mode::Terminal { size, attended: command.is_typed },
+            None => Mode::Background,
+        };
+        Ok(command)
     }
 
     /// Makes it a job that outlives peri.
@@ -264,6 +276,7 @@ impl Approved<'_, Command> {
             let waiting_job = (is_waiting && self.effect.is_typed).then(|| job.clone());
             Done { waiting_job, ..result(&job, executor, is_waiting) }
         };
+        done.job = job.is_background().then(|| job.id.clone());
         match listings {
             Some(listings) if job.is_running() => executor.keep_exports_later(job, listings),
             Some(listings) => {
@@ -326,75 +339,5 @@ impl Approved<'_, Command> {
         }
         show();
         is_waiting
-    }
-}
-
-fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
-    job.mark_reported();
-    let (excerpt, log) = {
-        let stream = &job.streams()[0];
-        (stream.excerpt(), stream.log_path().filter(|_| !stream.is_whole()).map(ToOwned::to_owned))
-    };
-    let output = if job.is_running() { job.news() } else { excerpt };
-    let id = &job.id;
-    let (summary, mut notes, failed) = match job.phase() {
-        Phase::Running if job.has_terminal() && job.label.origin == Origin::Model => {
-            let state = if is_waiting { "Waiting for input" } else { "Still running" };
-            let mut notes = vec![format!(
-                "{state}, as {id}, with no timeout. Type into it with check_async_tasks write."
-            )];
-            let may_want_password = ["passw", "passphrase"]
-                .iter()
-                .any(|word| last_lines(&output, 3, 400).to_lowercase().contains(word));
-            notes.extend(
-                (may_want_password && executor.outlives_turn())
-                    .then(|| format!("For a password, ask the user to /task attach {id}.")),
-            );
-            if !is_waiting {
-                job.mark_unexpected();
-            }
-            (format!("running as {id}"), notes, false)
-        }
-        Phase::Running => {
-            job.mark_unexpected();
-            let note =
-                format!("Still running, so it is now the background job {id}. {}", executor.fate_of_jobs());
-            (format!("moved to {id}"), vec![note], false)
-        }
-        Phase::Lingering { exit, mut survivors } => {
-            survivors.dedup();
-            survivors.truncate(8);
-            (
-                format!("{exit}, left {id} running"),
-                vec![format!("It left {} running, which is now the job {id}.", survivors.join(", "))],
-                exit != Exit::Code(0),
-            )
-        }
-        Phase::Ended(ending) if ending.cause.is_some() || ending.failure.is_some() => {
-            (job.state(), vec![format!("The command {}.", job.state())], true)
-        }
-        Phase::Ended(ending) => (job.state(), Vec::new(), ending.exit != Some(Exit::Code(0))),
-    };
-    if !job.has_terminal()
-        && NO_TERMINAL_PHRASES.iter().any(|phrase| last_lines(&output, 10, 2000).contains(phrase))
-    {
-        notes
-            .push("It seems to need a terminal. Run it again with tty: true (the user can use /tty).".into());
-    }
-    notes.extend(log.iter().map(|path| format!("More of the output is in {}", path.display())));
-    notes.extend(output.is_empty().then(|| "(no output)".into()));
-    notes.push(job.facts(&executor.usual()));
-    Done {
-        stable_text: Some(job.state() + &output),
-        output,
-        is_bounded: true,
-        images: Vec::new(),
-        waiting_job: None,
-        details: notes.join("\n"),
-        failed,
-        summary,
-        exit_code: job.exit().and_then(Exit::code),
-        log,
-        waited: job.age() >= SHORTEST_PAUSE && job.label.command.to_lowercase().contains("sleep "),
     }
 }

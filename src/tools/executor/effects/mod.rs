@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod command_result;
 mod file;
 mod job;
 mod patch;
