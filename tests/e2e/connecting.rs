@@ -16,6 +16,8 @@ fn stored(scene: &Scene) -> (std::path::PathBuf, String) {
         keys.remove(0),
         others
             .iter()
+            // A checkpoint, if it has been taken by now, holds the workspace's files as they are.
+            .filter(|path| !path.iter().any(|part| part == "checkpoints-1"))
             .map(|path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned())
             .collect(),
     )

@@ -293,7 +293,7 @@ fn half_a_header_does_not_hide_the_conversation_before_it() {
     let model = Model::start([]);
     let scene = Scene::trusting(&model);
     scene.peri(&["exec", "earlier words"], "");
-    std::fs::write(scene.files("home")[0].with_file_name("zzzzzzzzzzzz.jsonl"), "{\"form").unwrap();
+    std::fs::write(saved(&scene)[0].with_file_name("zzzzzzzzzzzz.jsonl"), "{\"form").unwrap();
     scene.peri(&["exec", "--continue", "more"], "");
     has!(model.last().text(), "earlier words", "more");
 }
