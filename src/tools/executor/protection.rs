@@ -51,7 +51,9 @@ impl Context {
             }
         }
         let secrets = services.sandbox.withheld_secrets();
-        let Some(leave) = verdict.sandbox.as_mut().filter(|leave| !leave.reads_secrets) else {
+        // git has no use for them, and the user may have just answered a question about it.
+        let Some(leave) = verdict.sandbox.as_mut().filter(|leave| !leave.reads_secrets && !leave.writes_git)
+        else {
             return Ok(true);
         };
         if secrets.is_empty()
@@ -105,7 +107,7 @@ impl Context {
         let action = Action::Tool { name: "loading secrets".into(), detail: names.join("\n") };
         let waiting = first_line(self.reporter.call().action.heading().1, 80);
         let reason = &format!(
-            "`{waiting}` and later commands may need these. Their values are masked either way, and a no is kept for this project"
+            "`{waiting}` and later commands may need these. Their values are masked either way. After a no, commands in this project run without them"
         );
         let mut question = self.executor.services.asker.question(action, reason);
         question.for_run = Some("Allow it until peri exits".into());

@@ -174,3 +174,14 @@ fn a_new_project_asks_for_its_repository() {
     has!(model.results()[0], "needs approval");
     has!(model.results()[1]; ! "needs approval");
 }
+
+#[test]
+fn an_approved_git_command_asks_nothing_about_secrets() {
+    let model = Model::start([run("git commit -q --allow-empty -m more")]);
+    let scene = project(&model);
+    scene.write(".env", "A=b");
+    let mut tui = scene.tui();
+    tui.keys("go\r").wait_for_question();
+    tui.keys("y").wait_for("Done.");
+    has!(model.results()[0], "Exit Code: 0");
+}
