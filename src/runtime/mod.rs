@@ -230,6 +230,12 @@ async fn run_for_user(
             "Every command starts in the workspace, so cd does not last. peri -C DIR works in another.";
         state.say(Level::Info, advice);
     }
+    if command.trim() == "deactivate" && state.exports.changes().contains_key("VIRTUAL_ENV") {
+        state.say(
+            Level::Info,
+            "Variables last between commands, but functions do not. /env reset leaves the environment.",
+        );
+    }
     if cancel.is_cancelled() { Outcome::Interrupted } else { Outcome::Done }
 }
 

@@ -104,6 +104,6 @@ fn a_typed_command_gets_its_editor() {
     scene.sh("git init -q; git config user.name t; git config user.email t@e; for n in 1 2; do touch $n; git add $n; git commit -qm $n; done");
     let mut tui = scene.tui();
     tui.enter("!git rebase -i HEAD~").wait_for("Ctrl-]");
-    tui.keys("drop\r").wait_for("Successfully rebased");
+    tui.keys("drop\r").wait_for("went on in a terminal");
     assert!(!scene.exists("2"));
 }

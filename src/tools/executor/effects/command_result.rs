@@ -26,9 +26,20 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
         let stream = &job.streams()[0];
         (stream.excerpt(), stream.log_path().filter(|_| !stream.is_whole()).map(ToOwned::to_owned))
     };
-    let output = if job.is_running() { job.news() } else { excerpt };
+    // The user is about to see that screen, and the model gets the outcome with the job's end.
+    let is_handed_over = is_waiting && job.label.origin == Origin::User;
+    let output = match job.is_running() {
+        true if is_handed_over => String::new(),
+        true => job.news(),
+        false => excerpt,
+    };
     let id = &job.id;
     let (summary, mut notes, failed) = match job.phase() {
+        Phase::Running if is_handed_over => (
+            format!("went on in a terminal, as {id}"),
+            vec![format!("It went on in a terminal, as {id}.")],
+            false,
+        ),
         Phase::Running if job.has_terminal() && job.label.origin == Origin::Model => {
             let state = if is_waiting { "Waiting for input" } else { "Still running" };
             let mut notes = vec![format!(
@@ -73,7 +84,7 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
             .push("It seems to need a terminal. Run it again with tty: true (the user can use /tty).".into());
     }
     notes.extend(log.iter().map(|path| format!("More of the output is in {}", path.display())));
-    notes.extend(output.is_empty().then(|| "(no output)".into()));
+    notes.extend((output.is_empty() && !is_handed_over).then(|| "(no output)".into()));
     notes.push(job.facts(&executor.usual()));
     Done {
         stable_text: Some(job.state() + &output),
