@@ -48,6 +48,7 @@ impl Cleaner {
             }
             text = chars.as_str();
         }
+        store.settle();
     }
 
     fn step(&mut self, c: char, store: &mut Store) {

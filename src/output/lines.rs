@@ -35,7 +35,7 @@ impl Lines {
             text = &text[end + 1..];
             if !self.moves_up {
                 let whole = memchr::memrchr(b'\n', text.as_bytes()).map_or(0, |last| last + 1);
-                store.push(&text[..whole]);
+                store.gather(&text[..whole]);
                 text = &text[whole..];
             }
         }
@@ -50,7 +50,7 @@ impl Lines {
             self.newline(store);
         }
         if self.overlong {
-            return store.push(text);
+            return store.gather(text);
         }
         let rest = &self.line[self.cursor..];
         let covered = rest.chars().zip(text.chars()).map(|(old, _)| old.len_utf8()).sum::<usize>();
@@ -63,7 +63,7 @@ impl Lines {
         self.cursor += text.len();
         if self.cursor > LONGEST_HELD_LINE && self.cursor == self.line.len() {
             self.release(0, store);
-            store.push(&self.line);
+            store.gather(&self.line);
             self.erase_line();
             self.overlong = true;
         }
@@ -76,7 +76,7 @@ impl Lines {
             self.release(WINDOW, store);
         } else {
             self.line.push('\n');
-            store.push(&self.line);
+            store.gather(&self.line);
             self.line.clear();
         }
         self.cursor = 0;
@@ -87,8 +87,8 @@ impl Lines {
     /// Pushes to `store` all but the last `keep` lines above the cursor.
     fn release(&mut self, keep: usize, store: &mut Store) {
         for line in self.above.drain(..self.above.len().saturating_sub(keep)) {
-            store.push(&line);
-            store.push("\n");
+            store.gather(&line);
+            store.gather("\n");
         }
     }
 

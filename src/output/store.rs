@@ -16,16 +16,39 @@ pub struct Store {
     /// What follows the head, or at least the last `TAIL` bytes of that.
     tail: String,
     length: u64,
+    /// What `gather` has been given since the last `settle`.
+    gathered: String,
     pub log: Log,
 }
 
 impl Store {
     pub fn new(log: Log) -> Self {
-        Self { mask: StreamMask::default(), head: String::new(), tail: String::new(), length: 0, log }
+        Self {
+            mask: StreamMask::default(),
+            head: String::new(),
+            tail: String::new(),
+            length: 0,
+            gathered: String::new(),
+            log,
+        }
     }
 
     pub fn len(&self) -> u64 {
         self.length
+    }
+
+    /// Like `push`, but the text may wait for the next `settle`. Masking has a fixed cost that a single line does not repay.
+    pub fn gather(&mut self, text: &str) {
+        if self.gathered.is_empty() && text.len() > SLACK { self.push(text) } else { self.gathered += text }
+    }
+
+    pub fn settle(&mut self) {
+        let mut gathered = std::mem::take(&mut self.gathered);
+        if !gathered.is_empty() {
+            self.push(&gathered);
+            gathered.clear();
+        }
+        self.gathered = gathered;
     }
 
     pub fn push(&mut self, text: &str) {
