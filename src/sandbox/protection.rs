@@ -57,7 +57,7 @@ impl Survey {
         let workspace = &policy.inputs.workspace;
         let settings = RESERVED.iter().filter(|_| !leave.checks_out);
         let own = settings.chain((!leave.writes_git).then_some(&".git")).map(|name| workspace.join(name));
-        let mut paths: Vec<_> = own.chain(self.controlling.iter().cloned()).collect();
+        let mut paths: Vec<_> = own.collect();
         for git in self.git_folders(policy) {
             if leave.writes_git && git.is_dir() {
                 paths.extend(repository::controlling_files(git));
@@ -68,7 +68,8 @@ impl Survey {
         // Both a link and what it leads to.
         let targets: Vec<_> =
             paths.iter().filter(|path| path.is_symlink()).map(|path| resolve_links(path)).collect();
-        paths.extend(targets);
+        // The survey has resolved the links in `controlling`.
+        paths.extend(targets.into_iter().chain(self.controlling.iter().cloned()));
         paths.retain(|path| is_writable(policy, path));
         paths.sort();
         paths.dedup_by(|inner, outer| inner.starts_with(outer));
