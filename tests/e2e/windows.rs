@@ -53,12 +53,14 @@ fn a_cmd_job_has_two_logs_and_one_cap() {
     let steps = [
         background("echo out& echo err 1>&2& exit 3"),
         task("wait", json!({})),
+        task("peek", json!({})),
         background("for /l %i in (1,1,9999999) do @(echo out& echo err 1>&2)"),
         task("wait", json!({})),
     ];
     let results = results_of(&["--shell", "cmd", "--set", "shell-background-log-max-bytes=2000"], steps);
-    has!(results[1], "stdout.log", "stderr.log", "out\nStderr:\nerr", "Exit Code: 3");
-    has!(results[3], "its log passed 2000 bytes");
+    has!(results[1], "out\n\nStderr:\nerr", "Exit Code: 3");
+    has!(results[2], "stdout.log", "stderr.log");
+    has!(results[4], "its log passed 2000 bytes");
 }
 
 #[test]
@@ -179,7 +181,7 @@ mod stand_in_wsl {
         scene.write("unmounted/note", "seen from both sides");
         scene.exec();
         let results = model.results();
-        has!(results[2], ": cancelled", "Stderr:\nerr");
+        has!(results[1..3].concat(), ": cancelled", "Stderr:\nerr");
         has!(results[3], "Exit Code: 1");
         has!(results[4], "could not be entered"; ! "ran\n");
         assert!(results[5].starts_with("/usr\n"));
