@@ -192,6 +192,10 @@ impl Job {
         matches!(self.worker, Worker::Command { has_terminal: true, .. })
     }
 
+    pub fn is_child_agent(&self) -> bool {
+        self.worker == Worker::ChildAgent
+    }
+
     /// How long the job has been running, or how long it ran.
     pub fn age(&self) -> Duration {
         match &*self.phase.borrow() {

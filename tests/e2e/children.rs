@@ -81,3 +81,14 @@ fn a_childs_question_reaches_the_user_labelled() {
     tui.keys("\r").wait_for("exit 0");
     assert!(scene.exists("made"));
 }
+
+#[test]
+fn a_childs_task_is_never_restarted_as_a_command() {
+    let model = Model::start([delegate("look; touch ran").with(json!({"is_background": true}))]);
+    let scene = Scene::asking(&model);
+    let mut script = scene.script();
+    let said = script.send("go").until("job_");
+    script.send(&format!("/task restart {}", job_id(&said).unwrap()));
+    has!(script.finish(), "only a command can be restarted");
+    assert!(!scene.exists("ran"));
+}

@@ -73,6 +73,13 @@ impl Command {
         job: &Job,
         size: Option<Size>,
     ) -> Result<Self, ToolError> {
+        // A child agent's label holds the model's prose, which no shell may read.
+        if job.is_child_agent() {
+            return Err(ToolError::Failed(format!(
+                "{} is a child agent, and only a command can be restarted",
+                job.id
+            )));
+        }
         let label = &job.label;
         let mut command = Self::new(backend, &label.command, &label.folder, label.origin)?;
         if command.shell.describe() != label.shell || job.is_kept() {
