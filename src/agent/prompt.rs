@@ -74,7 +74,7 @@ fn system(tools: &Executor, shell: &Shell, instructions: &str, surroundings: &st
             "When a job ends you are told, even if you have ended your turn."
         }
         Role::Main { .. } => {
-            "This run ends with your answer, and so do its jobs: wait for any whose result matters, and start with keep_running a server that has to stay up. The user cannot reply."
+            "This run ends with your answer, and so do its jobs: wait for any whose result matters, and start with keep_running a server that has to stay up. The user cannot reply, so a call that would ask them is refused."
         }
         Role::Child { .. } => {
             "You are a child agent. Your last message is your report, and all that your parent sees. Your jobs end with you."
