@@ -159,3 +159,20 @@ pub fn link_count(file: &File) -> io::Result<u64> {
     #[cfg(windows)]
     return Ok(winapi_util::file::information(file)?.number_of_links());
 }
+
+/// The top folder of the git repository that holds `path`.
+pub fn repository_top(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// Replaces a leading `~/` with the user's home folder.
+pub fn expand_home(path: &str) -> PathBuf {
+    path.strip_prefix("~/")
+        .zip(std::env::home_dir())
+        .map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}
+
+/// A command's whole log, for the user to read. `None` if it has gone, or is too large to hold.
+pub fn read_log(path: &Path) -> Option<String> {
+    read(path, 256 << 20).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -25,7 +25,7 @@ pub async fn describe(tools: &Executor, shell: &Shell, data_folder: &Path) -> St
     }
     let backend = tools.backend();
     if backend.shares_our_files() {
-        let top = Path::new(backend.workspace()).ancestors().find(|folder| folder.join(".git").exists());
+        let top = crate::files::repository_top(Path::new(backend.workspace()));
         lines.push(match top {
             None => "Git repository: no".into(),
             Some(top) if top == Path::new(backend.workspace()) => "Git repository: yes".into(),

@@ -8,7 +8,7 @@ use super::part::{Kind, Part, Script, Word};
 use super::readers::{self, Site};
 use super::rules::{self, RUNNERS};
 use super::{Concern, Grant, Policy, Reason, Verdict, Workspace};
-use crate::files::resolve_links;
+use crate::files::{repository_top, resolve_links};
 use crate::output::first_line;
 use crate::sandbox::Leave;
 use crate::secrets::files::{is_in_secret_folder, is_secret, may_be_secret};
@@ -98,7 +98,7 @@ impl Sandboxed<'_> {
     fn writes_git(&self, part: &Part) -> bool {
         let Some(call) = git_call(part) else { return self.makes_repository(part) };
         let root = self.workspace.root;
-        let repository = git::top_of(root).unwrap_or(root);
+        let repository = repository_top(root).unwrap_or(root);
         let is_in_project = |folder: &PathBuf| resolve_links(folder).starts_with(repository);
         call.writes()
             && self.folders(part, &call.folders).is_none_or(|folders| folders.iter().any(is_in_project))
@@ -115,7 +115,7 @@ impl Sandboxed<'_> {
         let root = self.workspace.root;
         is_init
             && !names_folder
-            && git::top_of(root).is_none()
+            && repository_top(root).is_none()
             && self.folders(part, &[]).is_none_or(|folders| folders.iter().any(|folder| folder == root))
     }
 

@@ -7,7 +7,7 @@ use ignore::WalkBuilder;
 
 use super::readers::Site;
 use super::{Reason, Workspace, git};
-use crate::files::resolve_links;
+use crate::files::{repository_top, resolve_links};
 use crate::sandbox::Survey;
 use crate::secrets::files::{is_in_secret_folder, is_secret};
 
@@ -19,7 +19,7 @@ const INTERACTIVE_START_UP: &[&str] = &[".bashrc", ".bash_profile", ".profile", 
 impl Workspace<'_> {
     /// Completes `survey`, whose `secrets` may so far include files that git tracks. Also returns every likely secret.
     pub fn survey(&self, mut survey: Survey) -> Result<(Survey, Vec<PathBuf>), Reason> {
-        let top = git::top_of(self.root)
+        let top = repository_top(self.root)
             .filter(|top| !self.home().is_some_and(|home| home.starts_with(top)))
             .unwrap_or(self.root);
         let site = Site { workspace: self, folder: top, is_guarded: false };
@@ -51,7 +51,7 @@ impl Workspace<'_> {
         secrets.dedup();
 
         let mut by_repository = BTreeMap::<&Path, Vec<&Path>>::new();
-        for (top, path) in secrets.iter().filter_map(|path| Some((git::top_of(path)?, path))) {
+        for (top, path) in secrets.iter().filter_map(|path| Some((repository_top(path)?, path))) {
             by_repository.entry(top).or_default().push(path);
         }
         let tracked = by_repository

@@ -277,7 +277,7 @@ impl Walk<'_> {
         for (path, entry) in &self.listing.lock().entries {
             if let Entry::LeftOut { why: Omission::Rebuildable, .. } = entry {
                 let folder = root.join(path);
-                if let Some(top) = folder.ancestors().skip(1).find(|top| top.join(".git").exists()) {
+                if let Some(top) = folder.parent().and_then(crate::files::repository_top) {
                     by_repository.entry(top.to_owned()).or_default().push(folder);
                 }
             }

@@ -98,10 +98,7 @@ fn imports(text: &str, folder: &Path) -> Vec<PathBuf> {
     // Even looking at a network path would sign in to its server.
     let names = names
         .filter(|name| !["//", r"\\", r"/\", r"\/"].iter().any(|start| name.as_str().starts_with(start)));
-    let locate = |name: &str| match name.strip_prefix("~/").zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => folder.join(name).components().collect(),
-    };
+    let locate = |name| folder.join(files::expand_home(name)).components().collect::<PathBuf>();
     (names.filter(|name| !code.iter().any(|(_, range)| range.contains(&name.start()))))
         .map(|name| locate(name.as_str()))
         .filter(|path| path.is_file())

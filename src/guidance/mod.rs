@@ -43,7 +43,7 @@ impl Source {
 
     /// Each folder from the repository's root down to `workspace`.
     fn of_project(workspace: &Path) -> Vec<Self> {
-        let root = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
+        let root = files::repository_top(workspace).unwrap_or(workspace);
         let folders: Vec<_> = workspace.ancestors().take_while(|folder| folder.starts_with(root)).collect();
         folders.iter().rev().map(|folder| Self { folder: folder.into(), bound: Some(root.into()) }).collect()
     }

@@ -77,11 +77,7 @@ pub async fn attach(state: &Arc<State>, text: &str) -> Result<(String, Vec<Image
 /// The user's files are on this machine, wherever commands run.
 fn locate(state: &State, name: &str) -> PathBuf {
     let backend = state.tools.backend();
-    match name.strip_prefix("~/").zip(std::env::home_dir()) {
-        _ if backend.shares_our_files() => backend.resolve(name).into(),
-        Some((rest, home)) => home.join(rest),
-        None => name.into(),
-    }
+    if backend.shares_our_files() { backend.resolve(name).into() } else { files::expand_home(name) }
 }
 
 pub fn read(name: String, path: &std::path::Path) -> Result<Attachment, String> {

@@ -11,7 +11,6 @@ use crate::jobs::Job;
 use crate::output::Cursor;
 use crate::protocol::{Event, Events, Level, Size};
 
-const LARGEST_LOG: u64 = 256 << 20;
 const FRAME: Duration = Duration::from_millis(16);
 
 pub struct JobViewer {
@@ -65,8 +64,7 @@ impl JobViewer {
                     let held = stream.since(cursor);
                     // Memory has only the start and the end of a long log.
                     let log = stream.log_path().filter(|_| is_first && !stream.is_whole());
-                    let log = log.and_then(|path| files::read(path, LARGEST_LOG).ok());
-                    text += &log.map_or(held, |bytes| String::from_utf8_lossy(&bytes).into_owned());
+                    text += &log.and_then(files::read_log).unwrap_or(held);
                     partial += &stream.partial();
                 }
                 partial.extend(ending);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::query::ask_plainly;
 use crate::approval::readers::Site;
 use crate::approval::{Reason, Workspace};
-use crate::files::resolve_links;
+use crate::files::{repository_top, resolve_links};
 
 /// Fails if writing `path` could change what git runs, in the workspace's repository or the file's own.
 pub fn check_write(workspace: &Workspace, path: &Path) -> Result<(), Reason> {
@@ -13,8 +13,8 @@ pub fn check_write(workspace: &Workspace, path: &Path) -> Result<(), Reason> {
         return Ok(());
     }
     let real = resolve_links(path);
-    let mut tops = vec![top_of(workspace.root).unwrap_or(workspace.root)];
-    tops.extend(top_of(&real).filter(|top| *top != tops[0]));
+    let mut tops = vec![repository_top(workspace.root).unwrap_or(workspace.root)];
+    tops.extend(repository_top(&real).filter(|top| *top != tops[0]));
     for folder in tops {
         let site = Site { workspace, folder, is_guarded: false };
         if controlling_files(&site)
@@ -39,11 +39,6 @@ pub fn has_active_hooks(site: &Site) -> bool {
         |hook: &PathBuf| hook.is_file() && hook.extension().is_none_or(|ending| ending != "sample");
     hooks(site).iter().any(is_active)
         || ask_plainly(site, ["config", "--get-regexp", "^hook\\."]).is_none_or(|named| !named.is_empty())
-}
-
-/// The top folder of the repository that holds `path`.
-pub fn top_of(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// Every file that git's configuration comes from, or would come from if it existed.

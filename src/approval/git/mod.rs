@@ -7,7 +7,7 @@ mod guard;
 mod query;
 mod writes;
 
-pub use controlling_files::{check_write, controlling_files, has_active_hooks, top_of};
+pub use controlling_files::{check_write, controlling_files, has_active_hooks};
 pub use guard::GitGuard;
 pub use query::tracked;
 pub use writes::GitCall;

@@ -13,7 +13,6 @@ pub fn image_paths(pasted: &str) -> Vec<PathBuf> {
             .ok()
             .filter(|url| url.scheme() == "file")
             .and_then(|url| url.to_file_path().ok());
-        let in_home = word.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         // Even looking at a network path would sign in to its server.
         let is_usable = |path: &PathBuf| {
             path.is_absolute()
@@ -21,7 +20,7 @@ pub fn image_paths(pasted: &str) -> Vec<PathBuf> {
                 && has_image_extension(path)
                 && path.is_file()
         };
-        Some(as_url.or(in_home).unwrap_or_else(|| word.into())).filter(is_usable)
+        Some(as_url.unwrap_or_else(|| crate::files::expand_home(word))).filter(is_usable)
     };
     let pasted = Some(pasted.trim()).filter(|pasted| pasted.len() <= LONGEST).unwrap_or_default();
     // Some terminals quote or escape a path as a shell would, and some do not.

@@ -9,7 +9,6 @@ use crate::tui::transcript::entry::Body;
 
 /// Each piece is laid out only when it comes into view.
 const PIECE_BYTES: usize = 16 * 1024;
-const LARGEST_LOG: u64 = 256 << 20;
 
 pub struct Pager {
     /// Which entry of the conversation this is.
@@ -45,16 +44,8 @@ impl Pager {
                     if let Action::Edit { diff, .. } = &card.call.action {
                         add(&mut view, &with_line_numbers(diff), Body::Diff);
                     }
-                    let log =
-                        card.end.as_ref().and_then(|end| files::read(end.log.as_ref()?, LARGEST_LOG).ok());
-                    add(
-                        &mut view,
-                        &log.map_or_else(
-                            || card.output(),
-                            |bytes| String::from_utf8_lossy(&bytes).into_owned(),
-                        ),
-                        Body::Log,
-                    );
+                    let log = card.end.as_ref().and_then(|end| files::read_log(end.log.as_ref()?));
+                    add(&mut view, &log.unwrap_or_else(|| card.output()), Body::Log);
                 }
                 _ => return None,
             }
