@@ -129,6 +129,11 @@ pub enum Event {
         text: String,
         partial: String,
     },
+    /// The job `old` has been started again as `new`.
+    JobRestarted {
+        old: String,
+        new: String,
+    },
     /// The lines that wait for the running turn.
     Queue {
         lines: Vec<String>,
@@ -234,6 +239,7 @@ impl Event {
             | Self::Draft { .. }
             | Self::Completions { .. }
             | Self::ImagePasted { .. }
+            | Self::JobRestarted { .. }
             | Self::Attached { .. }
             | Self::Detached
             | Self::Copy { .. }

@@ -29,6 +29,7 @@ pub async fn run(state: &State, arguments: &str) -> Done {
             let old = jobs.find(id)?;
             let new = state.tools.restart(&old, state.viewer.size().ok()).await?;
             state.say(Level::Info, format!("{} has been started again as {}.", old.id, new.id));
+            state.events.send(Event::JobRestarted { old: old.id.clone(), new: new.id.clone() });
         }
         ("attach", id) => state.viewer.attach(jobs.find(id)?)?,
         _ => return usage(Name::Task),

@@ -272,7 +272,6 @@ impl App {
             (_, KeyCode::End | KeyCode::Char('G')) => view.go_to_end(),
             (true, KeyCode::Char('r')) if let Some(job) = job => {
                 self.ops.send(Op::Submit(Input::Slash(format!("/task restart {}", job.id))));
-                self.pager = None;
             }
             (_, KeyCode::Left) => self.open_pager((0..entry).rev()),
             (_, KeyCode::Right) => self.open_pager(entry + 1..self.transcript.entries.len()),

@@ -238,6 +238,11 @@ impl App {
             Event::JobOutput { id, text, partial } => {
                 self.pager.iter_mut().for_each(|pager| pager.add_output(&id, &text, &partial))
             }
+            Event::JobRestarted { old, new } => {
+                if let Some(pager) = self.pager.as_mut().filter(|_| self.read_job == Some(old)) {
+                    *pager = Pager::of_job(&self.transcript, new, pager.entry);
+                }
+            }
             Event::Queue { lines, steering } => {
                 let labels =
                     std::iter::repeat_n("after this call", steering).chain(std::iter::repeat("queued"));

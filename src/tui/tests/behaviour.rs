@@ -294,3 +294,38 @@ fn powershell_is_coloured_too() {
         [Color::Magenta, Color::Cyan, Color::Cyan, Color::Green, Color::Reset]
     );
 }
+
+#[test]
+fn a_cards_diff_uses_the_height_of_the_screen() {
+    let diff = format!("@@ -0,0 +1,99 @@\n{}", numbered(0..99).replace("line", "+line"));
+    let edit = Call { action: Action::Edit { path: "f".into(), diff, is_new: true }, ..command(1, "") };
+    let mut rig = Rig::new(80, 24);
+    let small = rig.events([Event::CallStart(edit)]).screen();
+    assert!(small.contains("Edit f") && small.contains("line 12.") && small.contains("Ctrl-O"), "{small}");
+    assert!(rig.resize(80, 55).screen().contains("line 43."));
+}
+
+#[test]
+fn a_typed_git_diff_is_coloured() {
+    let mut rig = Rig::new(60, 20);
+    let typed = Call { by_user: true, ..command(1, "git diff") };
+    rig.events([Event::CallStart(typed), ended(1, 0, "--- a/f\n@@ -1 +1 @@\n-Q\n+Z\n")]);
+    let colour = |letter| {
+        rig.terminal.backend().buffer().content.iter().find(|cell| cell.symbol() == letter).unwrap().fg
+    };
+    assert_eq!([colour("Q"), colour("Z")], [Color::Red, Color::Green]);
+}
+
+#[test]
+fn a_childs_cards_come_before_its_report() {
+    let delegate = Action::Tool { name: "Delegate".into(), detail: "look".into() };
+    let screen = Rig::new(60, 20)
+        .events([
+            Event::CallStart(Call { action: delegate, ..command(1, "") }),
+            Event::CallStart(Call { agent: Some("look".into()), ..command(2, "ls") }),
+            ended(2, 0, "a listing"),
+            ended(1, 0, "the report"),
+        ])
+        .screen();
+    assert!(screen.find("a listing").unwrap() < screen.find("the report").unwrap(), "{screen}");
+}

@@ -13,7 +13,9 @@ const COMMAND_ROWS: usize = 6;
 const OUTPUT_ROWS: usize = 6;
 /// The user ran it in order to read it.
 const OWN_OUTPUT_ROWS: usize = 40;
-const DIFF_ROWS: usize = 24;
+/// A diff leaves room on the screen for its heading and the composer, down to the fewest rows.
+const ROWS_BESIDE_DIFF: usize = 10;
+const FEWEST_DIFF_ROWS: usize = 12;
 const LIVE_BYTES: usize = 64 * 1024;
 
 pub struct Card {
@@ -93,7 +95,7 @@ impl Card {
             .map_or_else(|| [self.live.as_str(), &self.partial].concat(), |end| end.output.clone())
     }
 
-    pub fn rows(&self, entry: u64, width: usize) -> Vec<Row> {
+    pub fn rows(&self, entry: u64, width: usize, screen_height: usize) -> Vec<Row> {
         let (marker, style) = match &self.end {
             None => ("○ ", theme::ACCENT),
             Some(end) if end.ok => ("✓ ", theme::GOOD),
@@ -114,10 +116,11 @@ impl Card {
 
         let mut margin = Margin::indent(2).then("│ ", theme::DIM, true);
         if let Action::Edit { diff, .. } = &self.call.action {
-            let shown: String = diff.split_inclusive('\n').take(DIFF_ROWS + 1).collect();
+            let most = screen_height.saturating_sub(ROWS_BESIDE_DIFF).max(FEWEST_DIFF_ROWS);
+            let shown: String = diff.split_inclusive('\n').take(most + 1).collect();
             let diff = diff_rows(&with_line_numbers(&shown), &mut margin, width);
-            folded |= diff.len() > DIFF_ROWS;
-            rows.extend(diff.into_iter().take(DIFF_ROWS));
+            folded |= diff.len() > most;
+            rows.extend(diff.into_iter().take(most));
         }
         let output = self.output();
         let most = if self.call.by_user { OWN_OUTPUT_ROWS } else { OUTPUT_ROWS };

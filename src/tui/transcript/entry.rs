@@ -29,19 +29,26 @@ pub enum Body {
     Diff(String),
 }
 
+/// What an entry's layout depends on.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Room {
+    pub width: usize,
+    pub screen_height: usize,
+}
+
 pub struct Entry {
     id: u64,
     body: Body,
     rows: Vec<Row>,
-    /// The width that `rows` were made for.
-    width: usize,
+    /// What `rows` were made for.
+    room: Room,
     stale: bool,
     settled: Settled,
 }
 
 impl Entry {
     pub fn new(id: u64, body: Body) -> Self {
-        Self { id, body, rows: Vec::new(), width: 0, stale: true, settled: Settled::default() }
+        Self { id, body, rows: Vec::new(), room: Room::default(), stale: true, settled: Settled::default() }
     }
 
     pub fn body(&self) -> &Body {
@@ -87,13 +94,13 @@ impl Entry {
     }
 
     /// Ends with a blank row, if the entry stands apart from the next.
-    pub fn rows(&mut self, width: usize) -> &[Row] {
-        if std::mem::replace(&mut self.width, width) != width {
+    pub fn rows(&mut self, room: Room) -> &[Row] {
+        if std::mem::replace(&mut self.room, room) != room {
             self.stale = true;
             self.settled = Settled::default();
         }
         if std::mem::take(&mut self.stale) {
-            self.lay_out(width);
+            self.lay_out();
             if !matches!(self.body, Body::Log(_) | Body::Diff(_) | Body::FileDiff(_)) && !self.rows.is_empty()
             {
                 self.rows.push(Row::default());
@@ -102,7 +109,8 @@ impl Entry {
         &self.rows
     }
 
-    fn lay_out(&mut self, width: usize) {
+    fn lay_out(&mut self) {
+        let Room { width, screen_height } = self.room;
         self.rows = match &self.body {
             Body::Answer(text) => {
                 return markdown::extend(&mut self.rows, &mut self.settled, text, self.id, width);
@@ -126,7 +134,7 @@ impl Entry {
                 );
                 vec![Span::styled(format!("  Thinking: {latest}"), theme::DIM.italic()).into()]
             }
-            Body::Call(card) => card.rows(self.id, width),
+            Body::Call(card) => card.rows(self.id, width, screen_height),
             Body::Notice(Level::Info, text) => {
                 Margin::hanging("· ", theme::DIM).text(text, theme::DIM, width)
             }

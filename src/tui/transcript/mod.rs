@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
-use self::entry::{Body, Entry};
+use self::entry::{Body, Entry, Room};
 use crate::tui::text::highlight::Highlighter;
 use crate::tui::text::theme;
 
@@ -27,12 +27,13 @@ pub struct Transcript {
     found: Option<Place>,
     last_id: u64,
     area: Rect,
+    screen_height: u16,
 }
 
 impl Transcript {
     /// Returns an empty transcript with the same screen area.
     pub fn blank(&self) -> Self {
-        Self { area: self.area, ..Self::default() }
+        Self { area: self.area, screen_height: self.screen_height, ..Self::default() }
     }
 
     pub fn found_entry(&self) -> Option<usize> {
@@ -59,9 +60,13 @@ impl Transcript {
         self.area.height.saturating_sub(1).max(1) as isize
     }
 
+    fn room(&self) -> Room {
+        Room { width: usize::from(self.area.width).max(1), screen_height: self.screen_height.into() }
+    }
+
     fn height_of(&mut self, entry: usize) -> usize {
-        let width = usize::from(self.area.width).max(1);
-        self.entries.get_mut(entry).map_or(0, |entry| entry.rows(width).len())
+        let room = self.room();
+        self.entries.get_mut(entry).map_or(0, |entry| entry.rows(room).len())
     }
 
     fn up(&mut self, mut place: Place, mut rows: usize) -> Place {
@@ -114,7 +119,7 @@ impl Transcript {
     /// `afresh`, starts from the end of the transcript instead of from the current match.
     pub fn find(&mut self, query: &str, upwards: bool, afresh: bool) -> bool {
         let needle = query.to_lowercase();
-        let width = usize::from(self.area.width).max(1);
+        let room = self.room();
         let count = self.entries.len();
         let from = self
             .found
@@ -128,7 +133,7 @@ impl Transcript {
                 continue;
             }
             let is_ahead = |row: usize| step > 0 || if upwards { row < from.row } else { row > from.row };
-            let rows = self.entries[entry].rows(width).iter().enumerate();
+            let rows = self.entries[entry].rows(room).iter().enumerate();
             let matching = rows.filter(|(_, shown)| shown.line.to_string().to_lowercase().contains(&needle));
             let mut hits: Vec<_> = matching.map(|(row, _)| row).collect();
             // The first row stands for a match that is folded away.
@@ -148,11 +153,11 @@ impl Transcript {
 
     /// Calls `each` with up to `height` rows from `top` on.
     fn visit(&mut self, top: Place, height: usize, mut each: impl FnMut(Place, &crate::tui::text::row::Row)) {
-        let width = usize::from(self.area.width).max(1);
+        let room = self.room();
         let mut left = height;
         for (entry, item) in self.entries.iter_mut().enumerate().skip(top.entry) {
             for (row, shown) in
-                item.rows(width).iter().enumerate().skip(if entry == top.entry { top.row } else { 0 })
+                item.rows(room).iter().enumerate().skip(if entry == top.entry { top.row } else { 0 })
             {
                 let Some(fewer) = left.checked_sub(1) else { return };
                 left = fewer;
@@ -163,6 +168,7 @@ impl Transcript {
 
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer, highlighter: &mut Highlighter, query: &str) {
         self.area = area;
+        self.screen_height = buffer.area.height;
         if let Some(top) = self.top {
             // A wider screen has fewer rows.
             let row = top.row.min(self.height_of(top.entry).saturating_sub(1));
