@@ -138,7 +138,7 @@ impl Agent {
 
     /// Adds a note for each job that has ended, and the messages that the user has sent into the turn.
     pub fn add_pending_messages(&mut self) {
-        for notice in self.tools.jobs().take_notices(&self.tools.usual()) {
+        for notice in self.tools.take_notices() {
             self.conversation.push(Message::note(notice));
         }
         if !self.steering.borrow().is_empty() {

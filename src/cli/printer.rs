@@ -1,5 +1,6 @@
 //! Events as lines of text. No control character from a command or a model gets through.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ pub struct Printer {
     /// Output that has not been flushed yet.
     pub text: String,
     mid_line: bool,
-    /// The calls whose output is being streamed, each with its unprinted tail, which could still be redrawn.
-    streamed: Vec<(CallId, String)>,
+    /// The calls whose output is being shown as it comes.
+    streams: HashMap<CallId, Stream>,
     /// The call that each agent is being shown making.
     current: Vec<(Option<String>, CallId)>,
     /// Calls that run beside one of those, and are shown whole once it has ended.
@@ -22,6 +23,27 @@ pub struct Printer {
     unstreamed: Vec<CallId>,
     /// Calls whose diff a question has shown.
     pub asked: Vec<CallId>,
+}
+
+#[derive(Default)]
+struct Stream {
+    /// A typed command has a terminal, whose rows settle only as they scroll off. The user cannot wait for that.
+    prints_ahead: bool,
+    /// How many lines that have not settled are printed already.
+    lines_ahead: usize,
+    /// What is not printed yet, because it could be redrawn. `None` until there is output.
+    tail: Option<String>,
+}
+
+impl Stream {
+    /// Returns what to print now.
+    fn take(&mut self, settled: &str, partial: &str) -> String {
+        let whole_lines = partial.rfind('\n').filter(|_| self.prints_ahead).map_or(0, |end| end + 1);
+        let (ahead, tail) = partial.split_at(whole_lines);
+        self.tail = Some(tail.to_owned());
+        let printed = std::mem::replace(&mut self.lines_ahead, ahead.matches('\n').count());
+        [settled, ahead].concat().split_inclusive('\n').skip(printed).collect()
+    }
 }
 
 impl Printer {
@@ -65,6 +87,7 @@ impl Printer {
             }
             Event::CallStart(call) => {
                 self.current.push((call.agent.clone(), call.id));
+                self.streams.insert(call.id, Stream { prints_ahead: call.by_user, ..Stream::default() });
                 self.line(&heading(call));
                 if let Action::Edit { diff, .. } = &call.action
                     && self.asked.extract_if(.., |id| *id == call.id).count() == 0
@@ -73,18 +96,12 @@ impl Printer {
                 }
             }
             Event::CallOutput { id, text, partial } => {
-                self.write(text);
-                self.streamed.retain(|(streamed, _)| streamed != id);
-                self.streamed.push((*id, partial.clone()));
+                let fresh = self.streams.entry(*id).or_default().take(text, partial);
+                self.write(&fresh);
             }
             Event::CallEnd(end) => {
-                match self
-                    .streamed
-                    .iter()
-                    .position(|(id, _)| *id == end.id)
-                    .map(|at| self.streamed.remove(at))
-                {
-                    Some((_, partial)) => self.write(&partial),
+                match self.streams.remove(&end.id).and_then(|stream| stream.tail) {
+                    Some(tail) => self.write(&tail),
                     None => self.line(&end.output),
                 }
                 let log =

@@ -127,6 +127,15 @@ impl Capture {
         self.store.mask.preview(&self.unsettled())
     }
 
+    /// As `partial`, for showing as lines: each whole one has its newline, and a full screen is left out.
+    pub fn partial_lines(&self) -> String {
+        match (&self.screen, self.partial()) {
+            (Some(screen), _) if screen.is_full_screen() => String::new(),
+            (Some(screen), text) if screen.has_ended_line() && !text.is_empty() => text + "\n",
+            (_, text) => text,
+        }
+    }
+
     /// As `partial`, but not yet masked.
     fn unsettled(&self) -> String {
         match &self.screen {

@@ -103,6 +103,12 @@ impl Screen {
         )
     }
 
+    /// Whether the cursor has gone on to an empty row, so that the last row of text is whole.
+    pub fn has_ended_line(&self) -> bool {
+        let screen = self.0.screen();
+        screen.rows(0, u16::MAX).nth(screen.cursor_position().0.into()).is_some_and(|row| row.is_empty())
+    }
+
     /// Whether the screen looks as if the program has asked something, and not merely finished a line.
     pub fn is_at_prompt(&self) -> bool {
         let screen = self.0.screen();

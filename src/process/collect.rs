@@ -48,7 +48,9 @@ impl Spawner {
         bytes: Vec<u8>,
         bounds: Bounds,
     ) -> Result<Collected, RunError> {
-        self.spawn(invocation)?.collect(bytes, bounds).await
+        let mut process = self.spawn(invocation)?;
+        let _lifeline = process.input.take_if(|_| invocation.relay.is_some());
+        process.collect(bytes, bounds).await
     }
 }
 

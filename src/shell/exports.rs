@@ -63,7 +63,10 @@ pub(super) fn as_variables(changes: &Changes) -> Variables {
 pub fn run_internal_role() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
     args.next().filter(|flag| flag == SAVE_FLAG)?;
-    Some(if save(args.next()?.as_ref()).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    // A listing that is missing is noticed by whoever wants it.
+    let _ = save(args.next()?.as_ref());
+    // cmd keeps a command's exit code only by passing it on. An `ExitCode` holds only a byte.
+    std::process::exit(args.next().and_then(|code| code.to_str()?.parse().ok()).unwrap_or(0))
 }
 
 pub(super) fn save(path: &Path) -> std::io::Result<()> {

@@ -21,7 +21,7 @@ pub use exports::{Exports, run_internal_role};
 pub use family::{Family, program_name};
 pub use host::{Files, Host};
 pub use invoke::{InvokeError, Mode, Request, arguments, invocation};
-pub use start_up::{Listings, StartUp};
+pub use start_up::{Listings, StartUp, Wrapped};
 pub use syntax::{parse_bash, parse_powershell};
 
 use crate::files;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::exports::{self, Changes, SAVE_FLAG};
-use super::{Family, Shell, Variables, powershell};
+use super::{Family, Mode, Shell, Variables, powershell};
 use crate::files;
 use crate::process::{Bounds, Invocation, Scratch};
 use crate::protocol::Syntax;
@@ -22,11 +22,40 @@ const SAVE_POSIX: &str =
     r#"echo '[ ! -r "${ENV:-$HOME/.${0##*/}rc}" ] || . "${ENV:-$HOME/.${0##*/}rc}"' >|"$PERI_DEFINITIONS""#;
 const SAVE_POWERSHELL: &str = r#"Set-Content -LiteralPath $env:PERI_DEFINITIONS -Value 'foreach ($PeriProfile in $PROFILE.AllUsersAllHosts, $PROFILE.AllUsersCurrentHost, $PROFILE.CurrentUserAllHosts, $PROFILE.CurrentUserCurrentHost) { if (Test-Path -LiteralPath $PeriProfile) { . $PeriProfile } }'"#;
 
+/// Nothing can be saved behind a relay, so there the shell is started again as an interactive one. POSIX shells and
+/// fish read this alike.
+const AS_INTERACTIVE: &str =
+    r#"exec env PERI_HERE="$PWD" "$PERI_SHELL" -i -c 'cd "$PERI_HERE" >/dev/null && eval " $PERI_TYPED"'"#;
+const ENDS_SHELL: &str = "it ends the shell";
+const READY: &str = "peri-ready";
+
 /// What a shell's start-up file has left.
 #[derive(Clone, Default)]
 pub struct StartUp {
     definitions: Option<PathBuf>,
     variables: Changes,
+    /// The shell is behind a relay, and its start-up file has been seen to finish.
+    is_interactive: bool,
+}
+
+/// A typed command, as its shell is to be given it.
+pub struct Wrapped {
+    pub text: String,
+    pub variables: Variables,
+    /// Where it will list what it exports, if that can be found out.
+    pub listings: Option<Listings>,
+}
+
+impl Wrapped {
+    pub fn unchanged(command: &str) -> Self {
+        Self { text: command.to_owned(), variables: Variables::new(), listings: None }
+    }
+
+    fn interactive(shell: &Shell, command: &str) -> Self {
+        let variables = [("PERI_SHELL", shell.path.as_str()), ("PERI_TYPED", command)];
+        let variables = variables.map(|(name, value)| (name.to_owned(), Some(value.into()))).into();
+        Self { variables, ..Self::unchanged(AS_INTERACTIVE) }
+    }
 }
 
 /// The two files in which a shell lists its variables, before and after something.
@@ -59,13 +88,31 @@ fn private_file(scratch: &Scratch, ending: &str) -> PathBuf {
 fn list(syntax: Syntax, variable: &str) -> String {
     match syntax {
         Syntax::PowerShell => format!("& $env:PERI_SELF {SAVE_FLAG} $env:{variable}"),
+        Syntax::Cmd => format!(r#""%PERI_SELF%" {SAVE_FLAG} "%{variable}%""#),
         _ => format!(r#""$PERI_SELF" {SAVE_FLAG} "${variable}""#),
     }
 }
 
 impl StartUp {
-    pub fn is_possible(shell: &Shell) -> bool {
-        shell.is_local() && !matches!(shell.family, Family::Cmd | Family::Other)
+    /// Whether `shell` has a start-up file that peri knows how to read.
+    pub fn exists_for(shell: &Shell) -> bool {
+        match shell.family.syntax() {
+            _ if shell.family == Family::Other => false,
+            Syntax::Posix | Syntax::Fish => true,
+            Syntax::PowerShell => shell.is_local(),
+            Syntax::Cmd => false,
+        }
+    }
+
+    /// The command that `read_far` has to be given, for a shell behind a relay.
+    pub fn far_probe(shell: &Shell) -> Wrapped {
+        Wrapped::interactive(shell, &format!("echo {READY}"))
+    }
+
+    pub async fn read_far(probe: &Invocation, scratch: &Scratch) -> Result<Self, String> {
+        let output = scratch.spawner().collect(probe, BOUNDS).await.map_err(|error| error.to_string())?;
+        let is_interactive = files::decode(&output.stdout).contains(READY);
+        is_interactive.then(|| Self { is_interactive, ..Self::default() }).ok_or(ENDS_SHELL.into())
     }
 
     /// Runs `shell` as an interactive one. The error says why nothing can be taken from it.
@@ -96,34 +143,55 @@ impl StartUp {
         let finished = spawner.collect(&invocation, BOUNDS).await;
         let variables = listings.take_changes();
         finished.map_err(|error| error.to_string())?;
-        Ok(Self { variables: variables.ok_or("it ends the shell")?, definitions: Some(definitions) })
+        Ok(Self {
+            variables: variables.ok_or(ENDS_SHELL)?,
+            definitions: Some(definitions),
+            is_interactive: false,
+        })
     }
 
-    /// Returns a command that runs `command` after the definitions, the variables that it needs, and where it will list
-    /// what it exports.
-    pub fn wrap(&self, shell: &Shell, command: &str, scratch: &Scratch) -> (String, Variables, Listings) {
+    /// Makes `command` run after the definitions, and list what it exports.
+    pub fn wrap(&self, shell: &Shell, command: &str, mode: Mode, scratch: &Scratch) -> Wrapped {
         let syntax = shell.family.syntax();
+        if self.is_interactive && mode.has_terminal() {
+            return Wrapped::interactive(shell, command);
+        }
+        if !shell.is_local() || (syntax == Syntax::Cmd && !cmd_can_go_on_after(command)) {
+            return Wrapped::unchanged(command);
+        }
         let listings = Listings::new(scratch);
         let mut variables = exports::as_variables(&self.variables);
         variables.extend(listings.variables(scratch));
         variables.push(("PERI_DEFINITIONS".into(), self.definitions.clone().map(Into::into)));
         let (before, after) = (list(syntax, "PERI_BEFORE"), list(syntax, "PERI_AFTER"));
         let define = |script| if self.definitions.is_some() { script } else { "" };
-        if syntax == Syntax::PowerShell {
-            let define = define("try { . $env:PERI_DEFINITIONS *>$null } catch { }; ");
-            return (powershell::between(&format!("{define}{before}"), command, &after), variables, listings);
-        }
-        // Only what `eval` reads is read after the aliases have been defined.
-        variables.push(("PERI_COMMAND".into(), Some(command.into())));
-        let script = if syntax == Syntax::Fish {
-            let define = define("source $PERI_DEFINITIONS &>/dev/null; ");
-            format!(
-                "{define}{before}; function __peri_end --on-event fish_exit; {after}; end; eval $PERI_COMMAND"
-            )
-        } else {
-            let define = define(r#". "$PERI_DEFINITIONS" >/dev/null 2>&1 </dev/null; "#);
-            format!(r#"{define}{before}; trap '{after}' EXIT; eval " $PERI_COMMAND""#)
+        let text = match syntax {
+            // `call` expands the code only when the command has ended, and the listing exits with it.
+            Syntax::Cmd => format!("{before}& {command}& call {after} %^errorlevel%"),
+            Syntax::PowerShell => {
+                let define = define("try { . $env:PERI_DEFINITIONS *>$null } catch { }; ");
+                powershell::between(&format!("{define}{before}"), command, &after)
+            }
+            // Only what `eval` reads is read after the aliases have been defined.
+            Syntax::Fish => {
+                let define = define("source $PERI_DEFINITIONS &>/dev/null; ");
+                format!(
+                    "{define}{before}; function __peri_end --on-event fish_exit; {after}; end; eval $PERI_TYPED"
+                )
+            }
+            Syntax::Posix => {
+                let define = define(r#". "$PERI_DEFINITIONS" >/dev/null 2>&1 </dev/null; "#);
+                format!(r#"{define}{before}; trap '{after}' EXIT; eval " $PERI_TYPED""#)
+            }
         };
-        (script, variables, listings)
+        variables.push(("PERI_TYPED".into(), Some(command.into())));
+        Wrapped { text, variables, listings: Some(listings) }
     }
+}
+
+/// Whether cmd reads a `&` after `command` as the start of another.
+fn cmd_can_go_on_after(command: &str) -> bool {
+    command.matches('"').count().is_multiple_of(2)
+        && !command.trim_end().ends_with(['^', '&', '|', '<', '>'])
+        && !command.contains('\n')
 }

@@ -107,3 +107,31 @@ fn a_typed_command_gets_its_editor() {
     tui.keys("drop\r").wait_for("went on in a terminal");
     assert!(!scene.exists("2"));
 }
+
+#[test]
+fn the_model_hears_of_what_a_command_exports_after_asking_something() {
+    let model = Model::start([]);
+    let scene = Scene::new().with_model(&model);
+    let mut tui = scene.tui();
+    tui.enter("!printf 'mood? '; read MOOD; export MOOD").wait_for("Ctrl-]");
+    tui.keys("calm\r").wait_for("Kept for later commands: MOOD.");
+    tui.enter("go").wait_for("Done.");
+    has!(model.last().text(), "yours too, until peri exits: MOOD");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs sshd, zsh and fish"]
+fn behind_a_relay_a_typed_command_has_its_start_up_file_and_a_terminal() {
+    for [shell, file, definitions, _] in
+        SHELLS.iter().filter(|[shell, ..]| ["bash", "zsh", "fish"].contains(shell))
+    {
+        let scene = sshd::remote(Scene::new(), shell);
+        scene.write(&format!("../home/{file}"), format!("{definitions}\ncd /"));
+        let mut tui = scene.tui();
+        has!(tui.enter("!ll 1; hi you; ls; exit 7").wait_for("exit 7 ·"), "long 1", "hello-you", "AGENTS.md");
+        tui.enter("!sh -c 'printf name?; read name; touch $name'").wait_for("Ctrl-]");
+        tui.keys("typed\r").wait_for("went on in a terminal");
+        assert!(scene.exists(&sshd::far("typed")));
+    }
+}

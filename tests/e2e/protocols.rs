@@ -1,51 +1,9 @@
 //! `peri acp`, and MCP servers.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::images::encoded;
 use crate::support::*;
-
-/// One session of `peri acp`.
-pub struct Acp {
-    script: Script,
-    session: Value,
-    /// Everything but responses.
-    seen: String,
-}
-
-impl Acp {
-    pub fn open(scene: &Scene) -> Self {
-        let mut acp = Self { script: scene.start(&["acp"]), session: Value::Null, seen: String::new() };
-        acp.session =
-            acp.request("session/new", json!({"cwd": scene.work, "mcpServers": []}))["result"]["sessionId"]
-                .take();
-        acp
-    }
-
-    fn exchange(&mut self, line: &str) -> Value {
-        self.script.send(line);
-        self.response()
-    }
-
-    fn response(&mut self) -> Value {
-        loop {
-            let message: Value = self.script.until("").parse().expect("only protocol goes to stdout");
-            if message["method"].is_null() {
-                return message;
-            }
-            self.seen += message["params"]["update"]["content"]["text"].as_str().unwrap_or_default();
-        }
-    }
-
-    pub fn request(&mut self, method: &str, mut params: Value) -> Value {
-        params["sessionId"] = self.session.clone();
-        self.exchange(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string())
-    }
-
-    fn prompt(&mut self, text: &str) -> Value {
-        self.request("session/prompt", json!({"prompt": [{"type": "text", "text": text}]}))
-    }
-}
 
 #[test]
 #[ignore = "needs agent-client-protocol from PyPI and mcp-server-everything"]

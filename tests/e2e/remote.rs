@@ -102,7 +102,7 @@ fn selection_is_unavailable_and_local_paths_vouch_for_nothing() {
     model.results()[..2].iter().for_each(|result| has!(result, "on a remote host"));
     has!(model.results()[2], "Exit Code: 0");
     has!(scene.peri(&["--plain", "--shell", "sh"], "").stderr, "shell selection is unavailable");
-    let mut acp = crate::protocols::Acp::open(&scene);
+    let mut acp = Acp::open(&scene);
     has!(acp.request("_periwinkle/shells/list", json!({})).to_string(), "shell selection is unavailable");
 }
 

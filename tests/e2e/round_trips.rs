@@ -127,3 +127,10 @@ fn a_message_sent_into_the_turn_cuts_a_wait_short() {
     has!(model.results()[1], "cut short");
     has!(model.last().text(), "never mind");
 }
+
+#[test]
+fn until_returns_the_whole_line_that_it_matched() {
+    let server = background("printf 'listening on '; sleep 0.05; echo port-$((40 + 2)); sleep 600");
+    let results = results_of(&[], [server, task("wait", json!({"until": "listening"}))]);
+    has!(results[1], "listening on port-42");
+}

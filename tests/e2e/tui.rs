@@ -211,8 +211,11 @@ fn a_jobs_whole_log_opens_live_and_the_job_can_be_restarted() {
     tui.wait_for("late");
     tui.keys("/115000").wait_for("115001");
     tui.keys("\x1b").wait_for("Ctrl-R restart");
-    tui.keys("\x12").wait_for("has been started again");
-    eventually("the second start", PATIENCE, || scene.read("starts") == "\n\n");
+    std::fs::remove_file(scene.work.join("go")).unwrap();
+    tui.keys("\x12")
+        .wait_until("the new log", |seen| seen.text().contains("130000") && !seen.text().contains("late"));
+    assert_eq!(scene.read("starts"), "\n\n");
+    tui.keys("\x1b").wait_for("has been started again");
 }
 
 #[test]
@@ -226,4 +229,30 @@ fn habits_from_other_programs_work() {
     tui.keys("/status\r").wait_for("Approval: ask");
     tui.keys("one").burst("\x1b[13;2u").keys("two\r").wait_for("Second.");
     assert_eq!(model.last().said_by("user"), ["one\ntwo"]);
+}
+
+#[test]
+fn the_line_interface_prints_an_approved_diff_once() {
+    let model = Model::start([crate::files::write("new", "one line\n")]);
+    let scene = Scene::asking(&model).flags(&["--plain", "go"]);
+    let mut terminal = scene.in_terminal(PERI, &scene.flags);
+    terminal.wait_for("y = yes");
+    // An answer that comes too soon after the question is not taken.
+    eventually("the answer to count", PATIENCE, || {
+        terminal.keys("y\r").watch(PATIENCE / 30, |seen| seen.text().contains("Done.")).is_ok()
+    });
+    assert_eq!(terminal.wait_for("Done.").matches("+one line").count(), 1);
+}
+
+#[test]
+fn the_line_interface_shows_a_typed_commands_lines_as_they_come_and_once() {
+    let scene = Scene::new().flags(&["--plain"]);
+    let mut terminal = scene.in_terminal(PERI, &scene.flags);
+    terminal.wait_for("/help lists");
+    terminal.keys("!seq 700 702; until [ -e go ]; do sleep 0.01; done; seq 703 799\r").wait_for("702\n");
+    scene.write("go", "");
+    terminal.wait_for("[exit 0");
+    let written = terminal.written();
+    let numbers = written.lines().filter_map(|line| line.trim().parse::<u32>().ok());
+    assert!(numbers.filter(|number| *number > 700).eq(701..800), "{written}");
 }

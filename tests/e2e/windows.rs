@@ -190,3 +190,30 @@ mod stand_in_wsl {
         has!(model.last().said_by("system")[0], "Environment: WSL: Ubuntu", "/mnt/c/x");
     }
 }
+
+/// Only a front end with a console has typed commands, so this drives the library.
+#[tokio::test]
+async fn what_a_typed_cmd_command_sets_is_listed_and_its_exit_code_is_kept() {
+    use periwinkle::process::{Bounds, Exit, Scratch};
+    use periwinkle::shell::{self, Host, Mode, StartUp, Wrapped};
+    let scene = Scene::new();
+    scene.write("activate.bat", "@set MOOD=calm\r\n");
+    let (scratch, folder) = (Scratch::new(PERI.into()), scene.work.to_str().unwrap());
+    let cmd = shell::at_path(&Host::current(), &std::env::var("ComSpec").unwrap()).unwrap();
+    let cases = [
+        ("activate.bat", 0, "", Some("calm")),
+        ("set MOOD=a b&& cmd /c exit 3000", 3000, "", Some("a b")),
+        ("echo \"odd", 0, "\"odd\r\n", None),
+    ];
+    for (typed, code, printed, mood) in cases {
+        let mode = Mode::Foreground;
+        let Wrapped { text, variables, listings } = StartUp::default().wrap(&cmd, typed, mode, &scratch);
+        let request = shell::Request { command: &text, folder, mode, variables, scratch: scratch.path() };
+        let bounds = Bounds { time: PATIENCE, bytes: 1000 };
+        let output =
+            scratch.spawner().collect(&shell::invocation(&cmd, request).unwrap(), bounds).await.unwrap();
+        assert_eq!((output.exit, &output.stdout[..]), (Exit::Code(code), printed.as_bytes()), "{typed}");
+        let changes = listings.map(|listings| listings.take_changes().unwrap());
+        assert_eq!(changes, mood.map(|mood| [("MOOD".to_owned(), Some(mood.to_owned()))].into()));
+    }
+}

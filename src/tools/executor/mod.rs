@@ -79,6 +79,8 @@ pub struct Executor {
     read_log: Mutex<ReadLog>,
     /// By the shell's ID.
     start_ups: tokio::sync::Mutex<HashMap<String, StartUp>>,
+    /// What the model has yet to be told, besides the ends of jobs.
+    unreported: Mutex<Vec<String>>,
     /// Each running child agent holds a clone, so the number of clones counts them.
     child_slots: Arc<()>,
 }
@@ -165,6 +167,7 @@ impl Executor {
             role,
             read_log: Mutex::default(),
             start_ups: Default::default(),
+            unreported: Mutex::default(),
             child_slots: Arc::default(),
         }
     }
@@ -178,6 +181,7 @@ impl Executor {
             role: Role::Child { label },
             read_log: Mutex::default(),
             start_ups: Default::default(),
+            unreported: Mutex::default(),
             child_slots: Arc::default(),
         }
     }
@@ -213,6 +217,13 @@ impl Executor {
             shell: self.backend.shell().map(|shell| shell.describe()).unwrap_or_default(),
             folder: self.backend.resolve(""),
         }
+    }
+
+    /// What has happened since the last call, for the model. Each notice is returned only once.
+    pub fn take_notices(&self) -> Vec<String> {
+        let mut notices = self.jobs.take_notices(&self.usual());
+        notices.append(&mut self.unreported.lock());
+        notices
     }
 
     /// What becomes of a job that the model does not wait for.

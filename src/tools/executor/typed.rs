@@ -5,17 +5,19 @@ use std::sync::Arc;
 use super::Executor;
 use crate::jobs::Job;
 use crate::protocol::Level;
-use crate::shell::{Listings, Shell, StartUp};
+use crate::shell::{Listings, Mode, Request, Shell, StartUp, Wrapped};
 
 impl Executor {
     /// Reads the start-up file of `shell`, the first time that it is needed.
     pub(super) async fn start_up(&self, shell: &Shell) -> StartUp {
+        if !StartUp::exists_for(shell) {
+            return StartUp::default();
+        }
         let mut known = self.start_ups.lock().await;
         if let Some(start_up) = known.get(&shell.id) {
             return start_up.clone();
         }
-        let start_up = StartUp::read(shell, self.backend.workspace(), self.jobs.scratch()).await;
-        let start_up = start_up.unwrap_or_else(|reason| {
+        let start_up = self.read_start_up(shell).await.unwrap_or_else(|reason| {
             let text = format!(
                 "Your commands run without the start-up file of {}: {reason}. /env reset tries it again.",
                 shell.name
@@ -24,6 +26,18 @@ impl Executor {
             StartUp::default()
         });
         known.entry(shell.id.clone()).or_insert(start_up).clone()
+    }
+
+    async fn read_start_up(&self, shell: &Shell) -> Result<StartUp, String> {
+        let (folder, scratch) = (self.backend.workspace(), self.jobs.scratch());
+        if shell.is_local() {
+            return StartUp::read(shell, folder, scratch).await;
+        }
+        let Wrapped { text, variables, .. } = StartUp::far_probe(shell);
+        let request =
+            Request { command: &text, folder, mode: Mode::Foreground, variables, scratch: scratch.path() };
+        let probe = self.backend.invocation(shell, request).await.map_err(|error| error.to_string())?;
+        StartUp::read_far(&probe, scratch).await
     }
 
     /// Forgets what typed commands have exported, and what start-up files have defined.
@@ -52,7 +66,10 @@ impl Executor {
         let executor = Arc::downgrade(self);
         tokio::spawn(async move {
             job.ended().await;
-            executor.upgrade().and_then(|executor| executor.keep_exports(&job, &listings));
+            if let Some(executor) = executor.upgrade() {
+                let kept = executor.keep_exports(&job, &listings);
+                executor.unreported.lock().extend(kept.map(|kept| format!("{} has ended. {kept}", job.id)));
+            }
         });
     }
 }

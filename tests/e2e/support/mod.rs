@@ -1,5 +1,7 @@
 //! The real binary in a scratch folder with a scratch home, and the ways to drive it.
 
+#[cfg(unix)]
+mod acp;
 mod model;
 mod script;
 pub mod sshd;
@@ -14,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use model::{Model, Request, Rules, Step, background, call, raw, run, say, task};
 #[cfg(unix)]
-pub use {model::calls, script::Script};
+pub use {acp::Acp, model::calls, script::Script};
 
 pub const PERI: &str = env!("CARGO_BIN_EXE_peri");
 /// How long anything may take before the test fails. Nothing waits this long when all is well.

@@ -15,7 +15,7 @@ use crate::output::Cursor;
 use crate::process::Io;
 use crate::protocol::{Action, Size};
 use crate::sandbox::Leave;
-use crate::shell::{self, Backgrounded, Listings, Mode, Request, Shell, StartUp, Variables};
+use crate::shell::{self, Backgrounded, Listings, Mode, Request, Shell, Wrapped};
 use crate::tools::error::ToolError;
 use crate::tools::executor::{Executor, Overlap};
 use crate::tools::result::Done;
@@ -109,10 +109,8 @@ impl Command {
     /// Gives it the user's start-up file and keys, and a terminal of `size` in case it wants one.
     pub(in crate::tools::executor) fn make_typed(&mut self, size: Option<Size>) {
         self.is_typed = true;
-        // Elsewhere a wait for input can only be guessed. What is put in the background would end with the terminal.
+        // What is put in the background would end with the terminal.
         if let Some(size) = size
-            && cfg!(unix)
-            && self.shell.is_local()
             && matches!(shell::backgrounded(&self.text, self.shell.family), Backgrounded::Nothing)
         {
             self.mode = Mode::Terminal { size, attended: true };
@@ -127,12 +125,11 @@ impl Command {
         let services = &executor.services;
         let settings = services.settings.get();
         let host = services.exports.host();
-        let (text, mut variables, listings) = if self.is_typed && StartUp::is_possible(&self.shell) {
+        let Wrapped { text, mut variables, listings } = if self.is_typed {
             let start_up = executor.start_up(&self.shell).await;
-            let (text, variables, listings) = start_up.wrap(&self.shell, &self.text, executor.jobs.scratch());
-            (text, variables, Some(listings))
+            start_up.wrap(&self.shell, &self.text, self.mode, executor.jobs.scratch())
         } else {
-            (self.text.clone(), Variables::new(), None)
+            Wrapped::unchanged(&self.text)
         };
         if self.shell.is_local() {
             variables.extend(services.exports.variables());
@@ -309,7 +306,8 @@ impl Approved<'_, Command> {
         let mut next_frame = None;
         let mut show = || {
             let stream = &job.streams()[0];
-            context.reporter.output(stream.since(&mut cursor), stream.partial());
+            let partial = if command.is_typed { stream.partial_lines() } else { stream.partial() };
+            context.reporter.output(stream.since(&mut cursor), partial);
         };
         let mut wants_input = pin!(job.wants_input());
         let mut is_waiting = false;
