@@ -34,7 +34,7 @@ pub enum Source {
     KeptLog(PathBuf),
 }
 
-/// A status report that `shell::wrapper` puts in the output, from the far side of `wsl.exe` or `ssh`.
+/// A status report that `shell::wrapper` puts in the output, from the far side of a relay.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Report {
     /// The shell has exited and left processes behind.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::job::RecheckRequests;
 use super::pump::{Filter, Pump, Report, Reports, Source};
 use super::{Cause, Job, Jobs};
-use crate::process::{Exit, GRACE, Invocation, Io, Process, Relay, Tree};
+use crate::process::{Daemon, Exit, GRACE, Invocation, Io, Process, Relay, Tree};
 
 /// A daemon often detaches just after its shell exits, so leftover processes are checked after each of these pauses
 /// before they become a job.
@@ -27,7 +27,7 @@ pub async fn supervise(
 ) {
     let Process { mut tree, output, errors, .. } = process;
     let (reporter, mut reports) = watch::channel(Reports::default());
-    let filter = match invocation.relay.as_ref().and_then(|relay| relay.marker.clone()) {
+    let filter = match invocation.relay.as_ref().and_then(Relay::marker) {
         Some(marker) => Filter::Reports { marker, held: Vec::new(), has_started: false, reporter },
         None => Filter::None,
     };
@@ -53,8 +53,8 @@ pub async fn supervise(
     // A recheck that finds no process is answered only once the job has ended.
     let mut last_recheck = None;
     let life = async {
-        let exit = match invocation.relay {
-            Some(_) => relayed(&jobs, &job, &mut tree, &mut reports, &mut rechecks).await,
+        let exit = match &invocation.relay {
+            Some(relay) => relayed(&jobs, &job, relay, &mut tree, &mut reports, &mut rechecks).await,
             None => local(&jobs, &job, &mut tree, &mut rechecks, &mut last_recheck).await,
         };
         job.close_input();
@@ -63,11 +63,12 @@ pub async fn supervise(
     };
     let (exit, _) = tokio::join!(life, pumps);
     // A relay's own helpers, such as ssh's agent, are not the command's.
-    if invocation.relay.is_none() {
-        job.set_daemons(jobs.daemons.adopt(&job.id, tree).await);
-    } else {
-        job.set_daemons(reports.borrow().daemons.clone());
+    if let Some(Relay { is_enclosed, .. }) = invocation.relay {
+        let daemons = reports.borrow().daemons.clone();
+        job.set_daemons(daemons.into_iter().map(|daemon| Daemon { is_enclosed, ..daemon }).collect());
         jobs.daemons.note_far(job.daemons());
+    } else {
+        job.set_daemons(jobs.daemons.adopt(&job.id, tree).await);
     }
     let (exit, failure) = match (invocation.relay, reports.borrow().latest) {
         (_, Some(Report::Exit(code))) => (Some(Exit::Code(code)), None),
@@ -75,7 +76,7 @@ pub async fn supervise(
             None,
             Some(format!("the folder {} could not be entered, so the command was not run", job.label.folder)),
         ),
-        (Some(Relay { marker: Some(_), failure }), _) => (None, Some(failure)),
+        (Some(Relay { has_reports: true, failure, .. }), _) => (None, Some(failure)),
         _ => (exit, None),
     };
     jobs.finish(&job, exit, failure);
@@ -126,10 +127,11 @@ async fn local(
     }
 }
 
-/// Waits for a command behind `ssh` or `wsl.exe`, and returns how the relay ended.
+/// Waits for a command behind a relay, and returns how the relay ended.
 async fn relayed(
     jobs: &Jobs,
     job: &Job,
+    relay: &Relay,
     tree: &mut Tree,
     reports: &mut watch::Receiver<Reports>,
     rechecks: &mut RecheckRequests,
@@ -157,6 +159,9 @@ async fn relayed(
         job.close_input();
         let grace = if job.stopping().is_cancelled() { GRACE + GRACE / 4 } else { GRACE / 4 };
         let _ = timeout(grace, tree.exited()).await;
+    }
+    if let Some(hang_ups) = &relay.hang_ups {
+        let _ = hang_ups.send(relay.id.clone());
     }
     tree.stop(GRACE / 4).await;
     timeout(GRACE / 10, tree.exited()).await.ok()

@@ -31,7 +31,7 @@ use crate::protocol::Size;
 pub const GRACE: Duration = Duration::from_secs(1);
 
 /// Exactly what to start.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub struct Invocation {
     pub program: PathBuf,
     pub args: Vec<String>,
@@ -61,13 +61,26 @@ pub enum Io {
     Log(PathBuf),
 }
 
-/// `ssh` or `wsl.exe`. Its stdin is held open as a lifeline: closing that ends the far command.
-#[derive(Debug, Clone, PartialEq)]
+/// `ssh`, `wsl.exe` or a container engine. Its stdin is held open as a lifeline: closing that ends the far command.
+#[derive(Debug, Clone)]
 pub struct Relay {
-    /// What the far side's reports start with. `None` if they cannot get through.
-    pub marker: Option<String>,
+    /// Names the command on the far side.
+    pub id: String,
+    /// Whether the far side's reports can get through.
+    pub has_reports: bool,
     /// What it means when the relay ends without a report.
     pub failure: String,
+    /// Every process on the far side ends with peri.
+    pub is_enclosed: bool,
+    /// Takes `id` when the relay is stopped, where the far terminal would otherwise stay open.
+    pub hang_ups: Option<tokio::sync::mpsc::UnboundedSender<String>>,
+}
+
+impl Relay {
+    /// What each of the far side's reports starts with.
+    pub fn marker(&self) -> Option<String> {
+        self.has_reports.then(|| format!("\x1e{}", self.id))
+    }
 }
 
 /// A place that confines the commands started in it, none of whose processes may outlive peri.
@@ -94,7 +107,7 @@ pub struct Daemon {
     /// As its command sees it.
     pub pid: u32,
     pub name: String,
-    /// It is in an `Enclosure`, and so ends with peri after all.
+    /// It is in the sandbox or a throw-away container, and so ends with peri after all.
     pub is_enclosed: bool,
 }
 
