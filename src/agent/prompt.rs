@@ -73,6 +73,9 @@ fn system(tools: &Executor, shell: &Shell, instructions: &str, surroundings: &st
         Role::Main { outlives_turn: true, .. } => {
             "When a job ends you are told, even if you have ended your turn."
         }
+        Role::Main { .. } if !shell.is_local() => {
+            "This run ends with your answer, and so do its jobs: wait for any whose result matters. The user cannot reply, so a call that would ask them is refused."
+        }
         Role::Main { .. } => {
             "This run ends with your answer, and so do its jobs: wait for any whose result matters, and start with keep_running a server that has to stay up. The user cannot reply, so a call that would ask them is refused."
         }
@@ -80,7 +83,7 @@ fn system(tools: &Executor, shell: &Shell, instructions: &str, surroundings: &st
             "You are a child agent. Your last message is your report, and all that your parent sees. Your jobs end with you."
         }
     };
-    let logs = if tools.backend().shares_our_files() {
+    let logs = if tools.backend().sees_this_machine() {
         ""
     } else {
         "\nCommand logs are not on this host: only read_file can read them."
@@ -90,7 +93,7 @@ fn system(tools: &Executor, shell: &Shell, instructions: &str, surroundings: &st
         shell.name,
         shell.path,
         shell.environment,
-        tools.backend().workspace(),
+        tools.backend().as_commands_see(tools.backend().workspace()),
         shell.advice(),
     )
 }

@@ -21,11 +21,18 @@ pub async fn describe(tools: &Executor, shell: &Shell, data_folder: &Path) -> St
         Environment::Remote { os, .. } if os.contains("Darwin") || os.contains("BSD") => {
             lines.push("Tools: BSD, not GNU".into())
         }
+        Environment::Container { system, .. } => lines.push(format!("System: {system}")),
         Environment::Remote { .. } | Environment::Wsl { .. } => {}
     }
     let backend = tools.backend();
+    if backend.is_throw_away() {
+        lines.push(
+            "Only the workspace is the user's. All else goes with the container when peri exits.".into(),
+        );
+    }
     if backend.shares_our_files() {
         let top = crate::files::repository_top(Path::new(backend.workspace()));
+        let top = top.filter(|top| backend.is_here(&top.to_string_lossy()));
         lines.push(match top {
             None => "Git repository: no".into(),
             Some(top) if top == Path::new(backend.workspace()) => "Git repository: yes".into(),

@@ -1,22 +1,28 @@
-//! The backend for this machine, which also holds the selected shell. The selection is never saved.
+//! Holds the selected shell, and finds the others. The selection is never saved.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::BackendError;
-use crate::process::{Invocation, Scratch};
+use crate::process::Scratch;
 use crate::protocol::Environment;
-use crate::shell::{self, Host, Request, Shell};
+use crate::shell::{self, Host, Shell};
 use crate::wsl::{self, Distribution, Wsl};
 
-/// Runs commands on this machine, in a native shell or one inside WSL.
-pub struct Local {
-    pub host: Arc<Host>,
+pub struct ShellChooser {
+    source: Source,
     pub wsl: Option<Wsl>,
-    pub workspace: String,
     selection: Mutex<Selection>,
+}
+
+#[derive(Clone)]
+enum Source {
+    /// This machine, and its WSL distributions if they can work in the workspace.
+    Host { host: Arc<Host>, workspace: String },
+    /// The shells that were found behind a relay, of which the first is Automatic.
+    Far(Vec<Shell>),
 }
 
 #[derive(Clone, Default)]
@@ -39,44 +45,52 @@ pub struct ShellList {
     pub shells: Vec<Shell>,
 }
 
-impl Local {
-    pub fn new(host: Arc<Host>, scratch: Arc<Scratch>, workspace: String) -> Self {
-        Self { wsl: Wsl::find(&host, scratch), host, workspace, selection: Mutex::default() }
+impl ShellChooser {
+    pub(super) fn on_host(host: Arc<Host>, scratch: Arc<Scratch>, workspace: String) -> Self {
+        let wsl = Wsl::find(&host, scratch);
+        Self { source: Source::Host { host, workspace }, wsl, selection: Mutex::default() }
     }
 
-    /// Copies the backend. Later selections in either copy do not affect the other.
+    pub(super) fn among(shells: Vec<Shell>) -> Self {
+        Self { source: Source::Far(shells), wsl: None, selection: Mutex::default() }
+    }
+
+    /// Later selections in either copy do not affect the other.
     pub(super) fn snapshot(&self) -> Self {
         let selection = Mutex::new(self.selection.lock().clone());
-        Self { host: self.host.clone(), wsl: self.wsl.clone(), workspace: self.workspace.clone(), selection }
+        Self { source: self.source.clone(), wsl: self.wsl.clone(), selection }
+    }
+
+    fn automatic(&self) -> Option<Shell> {
+        match &self.source {
+            Source::Host { host, .. } => shell::automatic(host),
+            Source::Far(shells) => shells.first().cloned(),
+        }
     }
 
     /// Returns the shell that commands run in. A chosen shell is returned even if its program has gone, since
     /// no other shell may run in its place.
     pub fn shell(&self) -> Result<Shell, BackendError> {
         let selection = &mut *self.selection.lock();
-        if selection.chosen.is_none()
-            && !selection.automatic.as_ref().is_some_and(|shell| Path::new(&shell.path).exists())
-        {
-            selection.automatic = shell::automatic(&self.host);
+        if selection.chosen.is_none() && !selection.automatic.as_ref().is_some_and(is_present) {
+            selection.automatic = self.automatic();
         }
         selection.chosen.as_ref().or(selection.automatic.as_ref()).cloned().ok_or(BackendError::NoShell)
     }
 
     /// Searches the disk for shells, and refreshes the cache behind `last_discovered`.
     pub fn discover(&self) -> ShellList {
-        let mut shells = shell::discover(&self.host);
-        let automatic = shell::automatic(&self.host);
+        let mut shells = match &self.source {
+            Source::Host { host, .. } => shell::discover(host),
+            Source::Far(shells) => shells.clone(),
+        };
+        let automatic = self.automatic();
         let mut selection = self.selection.lock();
         selection.automatic.clone_from(&automatic);
         let selected = selection.chosen.clone();
         // Discovery does not find a shell that was chosen by its path, or is inside WSL.
         let unlisted = selected.iter().filter(|chosen| !shells.iter().any(|shell| shell.id == chosen.id));
-        shells.extend(
-            unlisted
-                .filter(|chosen| !chosen.is_local() || self.host.files.program(&chosen.path).is_some())
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
+        shells.extend(unlisted.filter(|chosen| is_present(chosen)).cloned().collect::<Vec<_>>());
         selection.discovered.clone_from(&shells);
         ShellList { automatic, selected, shells }
     }
@@ -100,8 +114,10 @@ impl Local {
     /// `which` is refused, the selection is unchanged.
     pub async fn select(&self, which: &str) -> Result<Shell, BackendError> {
         let chosen = self.look_up(shell::unquote(which)).await?;
-        if let Some(Shell { environment: Environment::Wsl { distribution }, .. }) = &chosen {
-            wsl::start_folder(&self.workspace, distribution)?;
+        if let Some(Shell { environment: Environment::Wsl { distribution }, .. }) = &chosen
+            && let Source::Host { workspace, .. } = &self.source
+        {
+            wsl::start_folder(workspace, distribution)?;
         }
         self.selection.lock().chosen = chosen;
         self.shell()
@@ -111,6 +127,10 @@ impl Local {
         if ["auto", "automatic"].contains(&which.to_lowercase().as_str()) {
             return Ok(None);
         }
+        let host = match &self.source {
+            Source::Host { host, .. } => host,
+            Source::Far(shells) => return Ok(Some(shell::find(shells, which)?.clone())),
+        };
         if let Some((prefix, rest)) = which.split_once(':')
             && prefix.eq_ignore_ascii_case("wsl")
         {
@@ -122,7 +142,7 @@ impl Local {
             };
             return Ok(Some(shell::find(&distribution.shells, which)?.clone()));
         }
-        if let Some(shell) = shell::at_path(&self.host, which) {
+        if let Some(shell) = shell::at_path(host, which) {
             return Ok(Some(shell));
         }
         let mut shells = self.discover().shells;
@@ -137,45 +157,15 @@ impl Local {
         Ok(Some(shell::find(&shells, which)?.clone()))
     }
 
-    /// Makes `path` absolute: expands `~`, translates WSL and MSYS paths, and joins relative ones to the
-    /// workspace.
-    pub(super) fn resolve(&self, path: &str) -> String {
-        let home = self.host.variable(if self.host.is_windows() { "USERPROFILE" } else { "HOME" });
-        let path = match (path.strip_prefix('~'), home) {
-            (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(['/', '\\']) => {
-                format!("{home}{rest}")
-            }
-            _ => self.translate(path).unwrap_or_else(|| path.to_owned()),
-        };
-        if self.host.is_absolute(&path) && !cfg!(windows) {
-            return path;
-        }
-        Path::new(&self.workspace).join(path).components().collect::<PathBuf>().to_string_lossy().into_owned()
+    /// Where Windows drives are mounted in a distribution that has been opened.
+    pub(super) fn mounts_of(&self, distribution: &str) -> Option<String> {
+        let opened = &self.selection.lock().opened;
+        let found = opened.iter().find(|opened| opened.name.to_lowercase() == distribution.to_lowercase());
+        found.map(|opened| opened.mounts.clone())
     }
+}
 
-    /// Converts an absolute WSL or MSYS path to its Windows form. `None` if no translation applies.
-    fn translate(&self, path: &str) -> Option<String> {
-        if !self.host.is_windows() || !path.starts_with('/') || path.starts_with("//") {
-            return None;
-        }
-        let shell = self.shell().ok()?;
-        let Environment::Wsl { distribution } = &shell.environment else {
-            return wsl::on_drive(path, "/").filter(|_| shell.family.is_posix());
-        };
-        let selection = self.selection.lock();
-        let opened = selection
-            .opened
-            .iter()
-            .find(|opened| opened.name.to_lowercase() == distribution.to_lowercase())?;
-        Some(wsl::to_windows(path, distribution, &opened.mounts))
-    }
-
-    pub(super) fn invocation(&self, shell: &Shell, request: Request) -> Result<Invocation, BackendError> {
-        Ok(match &shell.environment {
-            Environment::Wsl { distribution } => {
-                self.wsl.as_ref().ok_or(BackendError::NoWsl)?.invocation(shell, distribution, &request)?
-            }
-            _ => shell::invocation(shell, request)?,
-        })
-    }
+/// A shell behind a relay cannot be looked for, and is taken to be there.
+fn is_present(shell: &Shell) -> bool {
+    !shell.is_local() || Path::new(&shell.path).exists()
 }

@@ -1,12 +1,12 @@
-//! Reads and writes files on the host, with small `sh` scripts.
+//! Reads and writes files behind a relay, with small `sh` scripts.
 
 use std::io;
 use std::time::Duration;
 
-use super::{Link, Ssh};
-use crate::backend::{LARGEST_FILE, ReplaceError, Replacement, Version};
+use super::{LARGEST_FILE, ReplaceError, Replacement, Version};
 use crate::files;
-use crate::process::{Bounds, Exit, Invocation, Io};
+use crate::process::{Bounds, Exit, Invocation, Io, Scratch};
+use crate::shell::wrapper;
 
 /// The time allows for the largest file on a slow link. ssh notices a dead link much sooner.
 const BOUNDS: Bounds = Bounds { time: Duration::from_secs(600), bytes: LARGEST_FILE as usize + (1 << 20) };
@@ -17,11 +17,14 @@ const TOO_LARGE: i32 = 5;
 const CHANGED: i32 = 6;
 const NO_WORKSPACE: i32 = 7;
 
+/// BusyBox is often built without the first.
+const CHECKSUM: &str = "checksum() { cksum 2>/dev/null || md5sum; }";
+
 /// Prints a line with the checksum of the file `$1`, then the file, unless it has more than `$2` bytes.
 const READ: &str = r#"[ -e "$1" ] || exit 4
 [ -f "$1" ] || { echo 'it is not a regular file' >&2; exit 1; }
 [ $(wc -c <"$1") -le "$2" ] || exit 5
-cksum <"$1" && exec cat "$1""#;
+checksum <"$1" && exec cat "$1""#;
 
 /// Replaces `$1` with the `$2` bytes on stdin, if its checksum is still `$3`, and the workspace `$4` exists.
 /// The length check keeps a dropped connection from leaving half a file. `mkdir` is the lock that every host has.
@@ -35,7 +38,7 @@ tries=0; until mkdir "$lock" 2>/dev/null; do
   tries=$((tries + 1)); [ $tries -lt 100 ] || { echo "$lock is in the way" >&2; exit 1; }; sleep 0.05 || sleep 1
 done
 trap 'rm -f "$new"; rmdir "$lock"' EXIT
-[ "$(if [ -e "$path" ]; then cksum <"$path"; fi)" = "$3" ] || exit 6
+[ "$(if [ -e "$path" ]; then checksum <"$path"; fi)" = "$3" ] || exit 6
 if [ -n "$(find "$path" -prune -links +1 2>/dev/null)" ] || ! mv -f "$new" "$path"; then cat "$new" >"$path"; fi"#;
 
 const FIND_UPWARDS: &str = r#"cd "${1%/*}/" || exit; name=${1##*/}; start=$PWD; found=
@@ -53,12 +56,21 @@ struct Failure {
     error: io::Error,
 }
 
-impl Ssh {
-    pub(in crate::backend) async fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
+pub struct FarFiles<'a> {
+    /// Turns the far side's arguments into what to start here.
+    pub relay: Box<dyn Fn(Vec<String>) -> Invocation + Send + Sync + 'a>,
+    /// The host or the container, for errors.
+    pub place: &'a str,
+    pub workspace: &'a str,
+    pub scratch: &'a Scratch,
+}
+
+impl FarFiles<'_> {
+    pub async fn read(&self, path: &str, limit: u64) -> io::Result<Vec<u8>> {
         Ok(self.read_with_checksum(path, limit).await?.1)
     }
 
-    pub(in crate::backend) async fn replace(&self, replacement: Replacement) -> Result<(), ReplaceError> {
+    pub async fn replace(&self, replacement: Replacement) -> Result<(), ReplaceError> {
         let Replacement { path, expected, bytes, .. } = replacement;
         let checksum = match expected {
             None => String::new(),
@@ -69,18 +81,21 @@ impl Ssh {
             },
         };
         let length = bytes.len().to_string();
-        match self.run(WRITE, &[&path, &length, &checksum, &self.workspace], bytes).await {
+        match self.run(WRITE, &[&path, &length, &checksum, self.workspace], bytes).await {
             Ok(_) => Ok(()),
             Err(Failure { code: Some(CHANGED), .. }) => Err(ReplaceError::Changed),
             Err(Failure { code: Some(NO_WORKSPACE), .. }) => {
-                Err(ReplaceError::NoWorkspace(self.workspace.clone()))
+                Err(ReplaceError::NoWorkspace(self.workspace.to_owned()))
             }
             Err(failure) => Err(failure.error.into()),
         }
     }
 
-    pub(in crate::backend) async fn repository_files(&self, name: &str) -> Vec<String> {
-        let listing = self.run(FIND_UPWARDS, &[&self.resolve(name)], Vec::new()).await.unwrap_or_default();
+    pub async fn repository_files(&self, name: &str) -> Vec<String> {
+        let listing = self
+            .run(FIND_UPWARDS, &[&format!("{}/{name}", self.workspace)], Vec::new())
+            .await
+            .unwrap_or_default();
         files::decode(&listing).lines().map(str::to_owned).collect()
     }
 
@@ -97,21 +112,19 @@ impl Ssh {
         Ok((files::decode(&output).trim_end().to_owned(), contents))
     }
 
-    /// Runs `script` on the host, and returns its stdout.
+    /// Runs `script` on the far side, and returns its stdout.
     async fn run(&self, script: &str, args: &[&str], input: Vec<u8>) -> Result<Vec<u8>, Failure> {
         // A start-up file of the remote shell may print something first.
         const START: &str = "\x1eperi-file:";
         let not_run = |error: String| Failure { code: None, error: io::Error::other(error) };
-        self.reconnect_if_lost().await.map_err(|error| not_run(error.to_string()))?;
-        let words = Link::script(&format!("printf '{START}'\n{script}"), args);
-        let invocation =
-            Invocation { io: Io::Duplex, ..self.link.invocation(&[&["-T"], Link::CLIENT].concat(), &words) };
+        let words = wrapper::script(&format!("printf '{START}'\n{CHECKSUM}\n{script}"), args);
+        let invocation = Invocation { io: Io::Duplex, ..(self.relay)(words) };
         let output = self.scratch.spawner().collect_with_input(&invocation, input, BOUNDS).await;
         let mut output = output.map_err(|error| not_run(error.to_string()))?;
         match (output.exit, memchr::memmem::find(&output.stdout, START.as_bytes())) {
             (Exit::Code(0), Some(start)) => Ok(output.stdout.split_off(start + START.len())),
             (exit, _) => {
-                let message = format!("{} on {}", files::decode(&output.stderr).trim(), self.destination);
+                let message = format!("{} on {}", files::decode(&output.stderr).trim(), self.place);
                 Err(Failure { code: exit.code(), error: io::Error::other(message) })
             }
         }

@@ -1,16 +1,15 @@
 //! A POSIX host, reached through the system's `ssh`. Nothing is installed there.
 
-mod remote_files;
-
 use std::io;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
+use super::far_files::FarFiles;
+use super::lifeline::{self, Refusal};
+use super::paths::resolve_far;
 use crate::files;
 use crate::process::{Invocation, Scratch};
 use crate::protocol::Environment;
@@ -92,12 +91,14 @@ impl Ssh {
     }
 
     pub(super) fn resolve(&self, path: &str) -> String {
-        match path.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{}{rest}", self.home),
-            _ if path.starts_with('/') => path.to_owned(),
-            _ if path.is_empty() || path == "." => self.workspace.clone(),
-            _ => format!("{}/{}", self.workspace.trim_end_matches('/'), path.trim_start_matches("./")),
-        }
+        resolve_far(path, &self.workspace, &self.home)
+    }
+
+    pub(super) async fn files(&self) -> io::Result<FarFiles<'_>> {
+        self.reconnect_if_lost().await.map_err(io::Error::other)?;
+        let relay =
+            Box::new(|words: Vec<String>| self.link.invocation(&[&["-T"], Link::CLIENT].concat(), &words));
+        Ok(FarFiles { relay, place: &self.destination, workspace: &self.workspace, scratch: &self.scratch })
     }
 
     pub(super) async fn invocation(&self, request: &Request<'_>) -> Result<Invocation, SshError> {
@@ -136,10 +137,6 @@ impl Link {
             .collect()
     }
 
-    fn script(script: &str, args: &[&str]) -> Vec<String> {
-        ["/bin/sh", "-c", script, "peri"].iter().chain(args).map(|&word| word.to_owned()).collect()
-    }
-
     fn invocation(&self, options: &[&str], words: &[String]) -> Invocation {
         Invocation {
             program: "ssh".into(),
@@ -148,18 +145,6 @@ impl Link {
             env: self.hidden_variables.iter().map(|name| (name.clone(), None)).collect(),
             ..Invocation::default()
         }
-    }
-
-    /// The shared connection cannot start as other programs do, in a session of its own, because it may have to
-    /// prompt on peri's terminal. It needs no watchdog: it ends when its stdin closes.
-    fn master(&self, options: &[&str], folder: &str) -> Command {
-        let mut command = Command::new("ssh");
-        command.args(self.arguments(options, &Self::script(GREETING, &[folder]))).kill_on_drop(true);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for name in &self.hidden_variables {
-            command.env_remove(name);
-        }
-        command
     }
 
     /// Returns the connection, with the host's shell, OS, home and the full path of `folder`.
@@ -171,53 +156,29 @@ impl Link {
         } else {
             &[]
         });
-        let mut command = self.master(&options, folder);
-        // The Ctrl-C that interrupts a turn must not end the connection, and every job with it.
-        #[cfg(unix)]
-        let loan = match login {
-            Login::First { attended: true } => crate::process::TerminalLoan::to(&mut command),
-            Login::First { attended: false } => None,
-            Login::Again => {
-                command.process_group(0);
-                None
-            }
-        };
-        #[cfg(windows)]
+        let mut command = Command::new("ssh");
+        command.args(self.arguments(&options, &wrapper::script(GREETING, &[folder]))).kill_on_drop(true);
+        // Only the first login may prompt.
         if login == Login::Again {
-            // Only the first login may prompt, which needs our console.
-            command.creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW);
+            lifeline::detach(&mut command);
         }
-        let mut child = command.spawn()?;
-        let (stdout, mut stderr) = child
-            .stdout
-            .take()
-            .zip(child.stderr.take())
-            .ok_or_else(|| io::Error::other("it has no pipes"))?;
-        let complaints = tokio::spawn(async move {
-            let mut start = Vec::new();
-            (&mut stderr).take(4096).read_to_end(&mut start).await?;
-            tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.map(|_| start)
-        });
-        let mut lines = BufReader::new(stdout.take(1 << 20)).split(b'\n');
-        while let Some(line) = lines.next_segment().await? {
-            if let ["peri-host", shell, os, home, workspace] =
-                String::from_utf8_lossy(&line).splitn(5, '\t').collect::<Vec<_>>()[..]
-            {
-                return Ok((child, [shell, os, home, workspace].map(str::to_owned)));
-            }
-        }
-        let destination = self.destination.clone();
-        let status = child.wait().await?;
+        #[cfg(unix)]
+        let loan = (login == Login::First { attended: true })
+            .then(|| crate::process::TerminalLoan::to(&mut command))
+            .flatten();
+        let Refusal { status, message } = match lifeline::open(&mut command, &self.hidden_variables).await? {
+            Ok(greeting) => return Ok((greeting.child, greeting.fields)),
+            Err(refusal) => refusal,
+        };
         #[cfg(unix)]
         if let Some(loan) = loan {
             loan.end(status);
         }
-        if status.code() == Some(3) {
-            return Err(SshError::NoFolder { destination, folder: folder.to_owned() });
-        }
-        let message = files::decode(&complaints.await.map_err(io::Error::other)??).trim().to_owned();
-        let message = if message.is_empty() { format!("ssh ended with {status}") } else { message };
-        Err(SshError::Connect { destination, message })
+        let destination = self.destination.clone();
+        Err(match status.code() {
+            Some(3) => SshError::NoFolder { destination, folder: folder.to_owned() },
+            _ => SshError::Connect { destination, message },
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use crate::backend::Destination;
 use crate::runtime::{Options, Resume};
 
 /// A terminal agent that runs commands in the shell you choose.
@@ -53,9 +54,13 @@ pub struct Args {
     #[arg(long, global = true, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     resume: Option<String>,
 
-    /// Work on another host, through ssh
+    /// Work on another host through ssh, or in a running container: docker://NAME[/DIR] or podman://NAME[/DIR]
     #[arg(long, global = true, value_name = "[USER@]HOST[:DIR]")]
     remote: Option<String>,
+
+    /// Run commands in a throw-away container of this image, with the workspace mounted
+    #[arg(long, global = true, value_name = "IMAGE", conflicts_with = "remote")]
+    container: Option<String>,
 
     /// Work in this folder
     #[arg(short = 'C', global = true, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
@@ -111,7 +116,11 @@ impl Args {
         Ok(Options {
             peri: crate::process::own_program()?,
             folder: self.folder.clone().unwrap_or(".".into()),
-            remote: self.remote.clone(),
+            destination: match (self.remote.clone(), self.container.clone()) {
+                (Some(target), _) => Destination::Remote(target),
+                (_, Some(image)) => Destination::Image(image),
+                (None, None) => Destination::Here,
+            },
             shell: self.shell.clone(),
             attach: self.attach.clone(),
             overrides: self.set.iter().cloned().chain(flags).collect(),

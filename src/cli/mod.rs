@@ -16,6 +16,7 @@ use clap::CommandFactory;
 
 use self::args::{Args, Mode};
 use self::signals::{OnInterrupt, Signals};
+use crate::backend::Destination;
 use crate::output::printable;
 use crate::protocol::Input;
 use crate::runtime::{self, Options};
@@ -195,12 +196,16 @@ fn tui_setup(options: &Options) -> Result<tui::Setup, Failure> {
             .into_iter()
             .flatten(),
     );
-    resume.extend(options.remote.iter().flat_map(|target| ["--remote".into(), target.clone()]));
+    match &options.destination {
+        Destination::Here => {}
+        Destination::Remote(target) => resume.extend(["--remote".into(), target.clone()]),
+        Destination::Image(image) => resume.extend(["--container".into(), image.clone()]),
+    }
     let model = options.overrides.iter().filter(|(key, _)| key == "model" || key == "base-url");
     resume.extend(model.flat_map(|(key, value)| [format!("--{key}"), value.clone()]));
     Ok(tui::Setup {
         history_file: Places::of_user()?.input_history(),
-        workspace: options.remote.is_none().then(|| options.folder.clone()),
+        workspace: (!matches!(options.destination, Destination::Remote(_))).then(|| options.folder.clone()),
         home: std::env::home_dir().unwrap_or_default().display().to_string(),
         no_color: host.variable("NO_COLOR").is_some(),
         secrets: options.secrets.clone(),

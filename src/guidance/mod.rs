@@ -61,6 +61,7 @@ impl Guidance {
     /// `config` is peri's configuration folder.
     pub async fn load(backend: &Backend, config: PathBuf) -> Self {
         let workspace = backend.shares_our_files().then(|| PathBuf::from(backend.workspace()));
+        let sees_home = backend.sees_this_machine();
         let loading = spawn_blocking(move || {
             let mut guidance = Self::default();
             let project = workspace.as_deref().map(Source::of_project).unwrap_or_default();
@@ -75,8 +76,8 @@ impl Guidance {
                 guidance.add_shared_prompts(source, true);
             }
             guidance.add_commands(&Source::users(config), "commands");
-            // On another host the model could not read a skill's files.
-            guidance.add_shared_prompts(&Source::users(home), workspace.is_some());
+            // On another host or in a container, the model could not read a skill's files.
+            guidance.add_shared_prompts(&Source::users(home), sees_home);
             guidance
         });
         let mut guidance = loading.await.expect("a panic ends the process, and the task is never aborted");

@@ -67,9 +67,22 @@ pub struct JobInfo {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Environment {
-    Local { os: Os, label: String },
-    Wsl { distribution: String },
-    Remote { host: String, os: String },
+    Local {
+        os: Os,
+        label: String,
+    },
+    Wsl {
+        distribution: String,
+    },
+    Remote {
+        host: String,
+        os: String,
+    },
+    /// `name` is the container's, or for a throw-away one its image's.
+    Container {
+        name: String,
+        system: String,
+    },
 }
 
 /// The operating system that peri runs on. Any Unix other than macOS counts as Linux.
@@ -86,6 +99,7 @@ impl std::fmt::Display for Environment {
         match self {
             Self::Local { label, .. } => f.write_str(label),
             Self::Wsl { distribution } => write!(f, "WSL: {distribution}"),
+            Self::Container { name, .. } => write!(f, "{name} (a container)"),
             Self::Remote { host, os } => write!(f, "{host} ({os}, over SSH)"),
         }
     }

@@ -77,7 +77,8 @@ pub async fn attach(state: &Arc<State>, text: &str) -> Result<(String, Vec<Image
 /// The user's files are on this machine, wherever commands run.
 fn locate(state: &State, name: &str) -> PathBuf {
     let backend = state.tools.backend();
-    if backend.shares_our_files() { backend.resolve(name).into() } else { files::expand_home(name) }
+    let resolved = backend.resolve(name);
+    if backend.is_here(&resolved) { resolved.into() } else { files::expand_home(name) }
 }
 
 pub fn read(name: String, path: &std::path::Path) -> Result<Attachment, String> {

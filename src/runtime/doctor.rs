@@ -81,9 +81,9 @@ async fn check_shells(state: &State, note: &mut dyn FnMut(Health, String)) {
         Ok(text) => note(Health::Good, format!("{text}, and is selected")),
         Err(text) => note(Health::Failed, text),
     }
-    let Ok(local) = backend.shell_chooser() else { return };
-    for shell in local.discover().shells.iter().filter(|shell| shell.id != selected.id) {
-        let result = match local.select(&shell.id).await {
+    let Ok(chooser) = backend.shell_chooser() else { return };
+    for shell in chooser.discover().shells.iter().filter(|shell| shell.id != selected.id) {
+        let result = match chooser.select(&shell.id).await {
             Ok(_) => try_shell(state, shell).await,
             Err(error) => Err(error.to_string()),
         };
@@ -93,7 +93,7 @@ async fn check_shells(state: &State, note: &mut dyn FnMut(Health, String)) {
         }
     }
     // The model is about to be told which shell it has.
-    let _ = local.select(&selected.id).await;
+    let _ = chooser.select(&selected.id).await;
 }
 
 /// Runs a command in the selected shell, which is `shell`.

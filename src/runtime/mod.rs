@@ -127,6 +127,7 @@ impl State {
             self.say(Level::Warning, format!("Kept running: {kept}"));
         }
         self.sandbox.close().await;
+        self.tools.backend().close().await;
         // A background child agent may have changed files since the last turn.
         self.checkpoints.end_turn().await;
         if let daemons @ [_, ..] = &self.tools.jobs().daemons().await[..] {

@@ -11,7 +11,7 @@ use super::input_queue::InputQueue;
 use super::job_viewer::JobViewer;
 use super::{Handle, Ops, State, attachments, commands, replay};
 use crate::agent::{Agent, Shared};
-use crate::backend::{Backend, BackendError, Local, Ssh, SshError};
+use crate::backend::{Backend, BackendError, Destination};
 use crate::checkpoint::{Checkpoints, Git};
 use crate::history::{History, HistoryError};
 use crate::jobs::Jobs;
@@ -30,7 +30,7 @@ pub struct Options {
     /// This program, which is started again as the watchdog.
     pub peri: PathBuf,
     pub folder: PathBuf,
-    pub remote: Option<String>,
+    pub destination: Destination,
     pub shell: Option<String>,
     /// Settings from flags, as keys and typed values.
     pub overrides: Vec<(String, String)>,
@@ -72,8 +72,6 @@ pub enum StartError {
     #[error(transparent)]
     Backend(#[from] BackendError),
     #[error(transparent)]
-    Ssh(#[from] SshError),
-    #[error(transparent)]
     History(#[from] HistoryError),
 }
 
@@ -113,12 +111,9 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     let attachments = options.attach.iter().map(|path| attachments::read(path.display().to_string(), path));
     let attachments = attachments.collect::<Result<Vec<_>, _>>().map_err(StartError::Attachment)?;
     let scratch = Arc::new(Scratch::new(options.peri));
-    let backend = match &options.remote {
-        Some(target) => Backend::Remote(Arc::new(
-            Ssh::connect(target, scratch.clone(), key_variables.clone(), options.attended).await?,
-        )),
-        None => Backend::Local(Box::new(Local::new(host.clone(), scratch.clone(), folder.clone()))),
-    };
+    let backend =
+        Backend::open(&options.destination, &folder, &host, &scratch, &key_variables, options.attended)
+            .await?;
     let settings =
         Arc::new(SettingsStore::load(&places, folder.as_ref(), &backend.project_name(), &options.overrides)?);
     if let Some(which) = &options.shell {
@@ -157,6 +152,10 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     // What runs unasked has to be undoable.
     if let Some(obstacle) = checkpoints.obstacle() {
         sandbox.disable(obstacle);
+    } else if backend.is_throw_away() {
+        sandbox.disable(
+            "a container keeps commands from your other files, but not from the network or .git. --approve all trusts it",
+        );
     }
     let shared = Shared {
         models: models.clone(),

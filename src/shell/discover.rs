@@ -5,8 +5,13 @@ use super::{Family, Host, Shell};
 
 /// Lists the installed shells, grouped by family. Each installation appears once, under the first path found.
 pub fn discover(host: &Host) -> Vec<Shell> {
+    arranged(candidates(host, |_| true))
+}
+
+/// Keeps the first of each installation, and groups them by family.
+pub(super) fn arranged(found: impl Iterator<Item = Shell>) -> Vec<Shell> {
     let mut shells: Vec<Shell> = Vec::new();
-    for shell in candidates(host, |_| true) {
+    for shell in found {
         if !shells.iter().any(|known| known.id == shell.id) {
             shells.push(shell);
         }

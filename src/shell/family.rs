@@ -43,8 +43,6 @@ pub fn program_name(path: &str) -> String {
 }
 
 impl Family {
-    pub const PROGRAMS: &[(&str, Family)] = PROGRAMS;
-
     /// Identifies a family by file name. Links are not followed, because a shell's behaviour depends on the
     /// name that the shell is run under.
     pub fn of_program(path: &str) -> Option<Self> {

@@ -6,6 +6,7 @@ mod discover;
 mod environment;
 mod exports;
 mod family;
+pub mod far;
 mod host;
 mod invoke;
 mod powershell;
@@ -57,10 +58,12 @@ impl Shell {
         Self { id, name, path: path.to_owned(), environment, family }
     }
 
-    /// The shell's name, followed by its WSL distribution if there is one.
+    /// The shell's name, followed by its WSL distribution or container if there is one.
     pub fn label(&self) -> String {
         match &self.environment {
-            Environment::Wsl { distribution } => format!("{} ({distribution})", self.name),
+            Environment::Wsl { distribution: place } | Environment::Container { name: place, .. } => {
+                format!("{} ({place})", self.name)
+            }
             _ => self.name.clone(),
         }
     }

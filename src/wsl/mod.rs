@@ -9,18 +9,14 @@ pub use paths::{on_drive, start_folder, to_windows};
 
 use crate::process::{Bounds, Exit, Invocation, Io, RunError, Scratch};
 use crate::protocol::Environment;
-use crate::shell::{Family, Host, Request, Shell, wrapper};
+use crate::shell::{Host, Request, Shell, far, wrapper};
 
 pub const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// Long enough for a stopped distribution to start.
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// Prints the mount point of the drives, then each shell's path and what that links to.
-const PROBE: &str = r#"printf 'drive\t%s\n' "$(wslpath -u 'C:\' 2>/dev/null)"; set -f; IFS=:
-for folder in $PATH; do case $folder in /*) for name; do
-  path=${folder%/}/$name
-  if [ -f "$path" ] && [ -x "$path" ]; then printf 'shell\t%s\t%s\n' "$path" "$(readlink -f "$path" 2>/dev/null)"; fi
-done; esac; done"#;
+/// Prints the mount point of the drives.
+const FIND_DRIVES: &str = r#"printf 'drive\t%s\n' "$(wslpath -u 'C:\' 2>/dev/null)""#;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WslError {
@@ -69,8 +65,8 @@ impl Wsl {
     }
 
     pub async fn probe(&self, name: &str) -> Result<Distribution, WslError> {
-        let mut args = vec!["--distribution", name, "--exec", "/bin/sh", "-c", PROBE, "peri"];
-        args.extend(Family::PROGRAMS.iter().map(|(program, _)| program));
+        let script = format!("{FIND_DRIVES}; {}", far::probe());
+        let args = ["--distribution", name, "--exec", "/bin/sh", "-c", &script];
         let text = self.ask(&args, encoding_rs::UTF_8, &format!("open {name}"), self.probe_timeout).await?;
         Ok(Distribution::from_probe(name, &text))
     }
@@ -142,26 +138,10 @@ impl Wsl {
 
 impl Distribution {
     fn from_probe(name: &str, text: &str) -> Self {
-        let mut found = Self { name: name.to_owned(), shells: Vec::new(), mounts: "/mnt/".into() };
-        for line in text.lines() {
-            match line.split('\t').collect::<Vec<_>>()[..] {
-                ["drive", drive] => {
-                    found.mounts = drive.trim_end_matches('/').strip_suffix('c').unwrap_or("/mnt/").to_owned()
-                }
-                ["shell", path, target] => {
-                    let Some(family) = Family::of_program(path) else { continue };
-                    let environment = Environment::Wsl { distribution: name.to_owned() };
-                    let shell =
-                        Shell::new(family, path, if target.is_empty() { path } else { target }, environment);
-                    if !found.shells.iter().any(|known| known.id == shell.id) {
-                        found.shells.push(shell);
-                    }
-                }
-                _ => {}
-            }
-        }
-        found.shells.sort_by_key(|shell| shell.family);
-        found
+        let drive = text.lines().find_map(|line| line.strip_prefix("drive\t"));
+        let mounts = drive.and_then(|drive| drive.trim_end_matches('/').strip_suffix('c')).unwrap_or("/mnt/");
+        let shells = far::shells(text, &Environment::Wsl { distribution: name.to_owned() });
+        Self { name: name.to_owned(), shells, mounts: mounts.to_owned() }
     }
 }
 

@@ -10,6 +10,8 @@ mod command_line;
 #[cfg(unix)]
 mod commands;
 mod connecting;
+#[cfg(target_os = "linux")]
+mod containers;
 mod conversations;
 #[cfg(unix)]
 mod executor;

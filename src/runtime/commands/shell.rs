@@ -11,7 +11,7 @@ use crate::shell::{Shell, unquote};
 const HINT: &str = "Choose with /shell use ID, PATH or NAME; /shell auto goes back to Automatic.";
 
 pub async fn run(state: &Arc<State>, arguments: &str) -> Done {
-    let local = state.tools.backend().shell_chooser()?;
+    let chooser = state.tools.backend().shell_chooser()?;
     let which = match split(arguments) {
         (verb, "") if ["", "refresh", "list"].contains(&verb.as_str()) => return list(state).await,
         (verb, "") if verb == "use" || verb == "wsl" => return usage(Name::Shell),
@@ -19,7 +19,7 @@ pub async fn run(state: &Arc<State>, arguments: &str) -> Done {
         (verb, which) if verb == "use" => which,
         _ => arguments,
     };
-    let shell = local.select(which).await?;
+    let shell = chooser.select(which).await?;
     state.say(Level::Info, format!("Commands now run in {}.", shell.describe()));
     Ok(())
 }
@@ -37,13 +37,13 @@ fn item(shell: &Shell, selected: Option<&Shell>) -> MenuItem {
 pub async fn discover(state: &Arc<State>) -> Result<ShellList, Failure> {
     let state = state.clone();
     Ok(tokio::task::spawn_blocking(move || {
-        state.tools.backend().shell_chooser().map(|local| local.discover())
+        state.tools.backend().shell_chooser().map(|chooser| chooser.discover())
     })
     .await??)
 }
 
 async fn list(state: &Arc<State>) -> Done {
-    let local = state.tools.backend().shell_chooser()?;
+    let chooser = state.tools.backend().shell_chooser()?;
     let ShellList { automatic, selected, shells } = discover(state).await?;
     let (name, path, environment) = match &automatic {
         Some(shell) => {
@@ -57,9 +57,9 @@ async fn list(state: &Arc<State>) -> Done {
     };
     let items =
         [first].into_iter().chain(shells.iter().map(|shell| item(shell, selected.as_ref()))).collect();
-    let mut menu = Menu { loading: local.wsl.is_some(), ..Menu::new(Topic::Shells, "Shell", HINT, items) };
+    let mut menu = Menu { loading: chooser.wsl.is_some(), ..Menu::new(Topic::Shells, "Shell", HINT, items) };
     state.events.send(Event::Menu(menu.clone()));
-    let Some(wsl) = &local.wsl else { return Ok(()) };
+    let Some(wsl) = &chooser.wsl else { return Ok(()) };
     match wsl.list().await {
         Ok(names) => {
             let distribution = |name: &String| {
@@ -80,17 +80,17 @@ async fn list(state: &Arc<State>) -> Done {
 }
 
 async fn open_distribution(state: &State, name: &str) -> Done {
-    let local = state.tools.backend().shell_chooser()?;
+    let chooser = state.tools.backend().shell_chooser()?;
     let mut menu = Menu {
         loading: true,
         back: Some("/shell".into()),
         ..Menu::new(Topic::Shells, format!("Shells in {name}"), HINT, Vec::new())
     };
     state.events.send(Event::Menu(menu.clone()));
-    match local.open_distribution(name).await {
+    match chooser.open_distribution(name).await {
         Ok(distribution) => {
             menu.items =
-                distribution.shells.iter().map(|shell| item(shell, local.shell().ok().as_ref())).collect()
+                distribution.shells.iter().map(|shell| item(shell, chooser.shell().ok().as_ref())).collect()
         }
         Err(error) => menu.error = Some(error.to_string()),
     }
@@ -99,9 +99,9 @@ async fn open_distribution(state: &State, name: &str) -> Done {
 }
 
 pub fn choices(state: &State) -> Vec<(String, String)> {
-    let Ok(local) = state.tools.backend().shell_chooser() else { return Vec::new() };
+    let Ok(chooser) = state.tools.backend().shell_chooser() else { return Vec::new() };
     let shells =
-        local.last_discovered().into_iter().map(|shell| (format!("use {}", shell.id), shell.describe()));
+        chooser.last_discovered().into_iter().map(|shell| (format!("use {}", shell.id), shell.describe()));
     shells
         .chain([
             ("auto".into(), "Go back to Automatic".into()),

@@ -77,8 +77,9 @@ impl<'a> Preview<'a> {
     /// The effect of renaming a file, or with no `to` of deleting it.
     pub async fn relocate(&mut self, path: &str, to: Option<&str>) -> Result<Move, ToolError> {
         let executor = self.context.executor.clone();
-        let is_link = std::path::Path::new(&executor.backend.resolve(path)).is_symlink();
-        if is_link || !executor.backend.shares_our_files() {
+        let backend = &executor.backend;
+        let is_link = std::path::Path::new(&backend.resolve(path)).is_symlink();
+        if is_link || !to.into_iter().chain([path]).all(|end| backend.is_here(&backend.resolve(end))) {
             return Err(ToolError::Failed(format!(
                 "nothing changed: a patch cannot move or delete {path}, which is remote or a link. Use the shell for that."
             )));

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod acp;
 mod model;
+pub mod podman;
 mod script;
 pub mod sshd;
 pub mod strict;
@@ -205,7 +206,7 @@ impl Scene {
     pub fn sh(&self, script: &str) -> String {
         let identity = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"]
             .map(|name| (name, "test"));
-        let output = self.program("sh").args(["-ec", script]).envs(identity).output().unwrap();
+        let output = self.program("/bin/sh").args(["-ec", script]).envs(identity).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }

@@ -37,6 +37,8 @@ pub struct Command {
     is_rewritten: bool,
     outlives_peri: bool,
     is_typed: bool,
+    /// It runs in a container that ends with peri.
+    is_throw_away: bool,
     pub mode: Mode,
     pub background: bool,
     pub leaves_sandbox: bool,
@@ -61,6 +63,7 @@ impl Command {
             is_rewritten: false,
             outlives_peri: false,
             is_typed: false,
+            is_throw_away: backend.is_throw_away(),
             mode: Mode::Foreground,
             background: false,
             timeout: None,
@@ -98,7 +101,10 @@ impl Command {
 
     /// Makes it a job that outlives peri.
     pub fn keep_running(&mut self) -> Result<(), ToolError> {
-        if !self.shell.is_local() {
+        if self.is_throw_away {
+            let remedy = "nothing can outlive peri here, since the container is removed then. Use is_background alone.";
+            return Err(ToolError::Failed(remedy.into()));
+        } else if !self.shell.is_local() {
             let remedy = "keep_running works only in a local shell. Here, detach it instead: setsid -f COMMAND >LOG 2>&1 </dev/null";
             return Err(ToolError::Failed(remedy.into()));
         }

@@ -51,6 +51,15 @@ impl Target {
             && !file.is_symlink();
         let name = inside.unwrap_or(&path).to_owned();
         let services = &executor.services;
+        // A command in the container could lead a link to any of this machine's files.
+        if executor.backend.is_throw_away() && executor.backend.is_here(&path) {
+            return Self {
+                name,
+                path: resolve_links(file).to_string_lossy().into_owned(),
+                is_log,
+                links: Links::Refuse,
+            };
+        }
         if services.settings.get().approve != ApprovalMode::Auto
             || services.sandbox.state() != SandboxState::On
         {
@@ -95,7 +104,7 @@ impl Target {
         }
         let backend = &context.executor.backend;
         let (workspace, missing) = (PathBuf::from(backend.workspace()), PathBuf::from(&self.path));
-        let near = match backend.shares_our_files() {
+        let near = match backend.is_here(&self.path) {
             true => context.interruptible(spawn_blocking(move || near_names(&workspace, &missing))).await??,
             false => Vec::new(),
         };
