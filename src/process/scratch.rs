@@ -21,7 +21,7 @@ impl Scratch {
     /// `peri` is this program. Nothing is created or started yet.
     pub fn new(peri: PathBuf) -> Self {
         let temporary = std::env::temp_dir();
-        let path = dunce::canonicalize(&temporary)
+        let path = files::canonical(&temporary)
             .unwrap_or(temporary)
             .join(format!("peri-{:012x}", fastrand::u64(..1 << 48)));
         Self { spawner: Spawner::new(peri.clone(), path.clone()), peri, path, created: Once::new() }

@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 
 use windows_sys::Win32::System::Console::{SetConsoleCP, SetConsoleCtrlHandler, SetConsoleOutputCP};
 
-use super::tree::JobObject;
+use super::job::JobObject;
 use crate::process::Invocation;
 
 const FLAG: &str = "--internal-console";

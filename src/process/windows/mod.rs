@@ -2,6 +2,7 @@
 //! however peri ends, so no watchdog is needed.
 
 mod console;
+mod job;
 mod stream;
 mod tree;
 
@@ -17,7 +18,7 @@ pub use stream::{Input, Output};
 pub use tree::Tree;
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
-use self::tree::JobObject;
+use self::job::JobObject;
 use super::{Activity, Discipline, Enclosure, Invocation, Io, Process, SpawnError};
 use crate::protocol::Size;
 

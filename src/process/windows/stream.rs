@@ -19,8 +19,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// How long to wait for the end of the stream after a tree has gone. Only a process that broke away from
-    /// the job can delay the end that long.
+    /// How long to wait for the end of the stream after a tree has gone. Only a process that a service has started for
+    /// the command, outside its job, can delay the end that long.
     pub const DRAIN: Duration = Duration::from_secs(1);
 
     pub(super) fn new(mut reader: impl Read + Send + 'static) -> Self {
