@@ -3,6 +3,7 @@
 //! `app` holds the state and routes keys. The folders below it are widgets, which know nothing of `app`.
 
 mod app;
+pub mod burst;
 mod composer;
 pub mod line_editor;
 pub mod overlays;
@@ -50,7 +51,7 @@ async fn event_loop(
 ) -> io::Result<()> {
     let (mut app, mut workers) = App::new(ops, setup);
     let mut screen = Screen::enter()?;
-    let mut inputs = EventStream::new();
+    let (mut inputs, mut bursts) = (EventStream::new(), burst::Bursts::default());
     let (columns, rows) = crossterm::terminal::size()?;
     app.input(TerminalEvent::Resize(columns, rows), Instant::now());
     if let Some(text) = prompt {
@@ -107,7 +108,7 @@ async fn event_loop(
             input = inputs.next() => {
                 let input = input.ok_or(io::ErrorKind::UnexpectedEof)??;
                 // A job's terminal takes every key as it is.
-                let burst = if app.attached.is_some() { vec![input] } else { terminal::read_burst(input)? };
+                let burst = if app.attached.is_some() { vec![bursts.with_alt_code(input)] } else { bursts.read(input)? };
                 for input in burst {
                     app.input(input, Instant::now());
                 }

@@ -1,10 +1,8 @@
 //! Takes the terminal over, and gives it back as it was.
 
 use std::io::{self, BufWriter, Stdout, Write};
-use std::time::Duration;
 
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyModifiers};
 use crossterm::terminal::{
     BeginSynchronizedUpdate, EndSynchronizedUpdate, disable_raw_mode, enable_raw_mode, is_raw_mode_enabled,
 };
@@ -81,64 +79,11 @@ pub async fn suspend() {
         crate::process::suspend(|| {
             let _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP);
             // The signal stops another thread first, so this one may get here before the stop does.
-            std::thread::sleep(Duration::from_millis(50));
+            std::thread::sleep(std::time::Duration::from_millis(50));
         });
         while crate::process::is_in_background() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         }
-    }
-}
-
-/// Returns `first` and whatever has arrived with it.
-///
-/// Where a paste is not bracketed, as on a Windows console, its text arrives as keys, all at once. Those become one
-/// paste again, so that no line of it is sent or run by the newline after it.
-pub fn read_burst(first: TerminalEvent) -> io::Result<Vec<TerminalEvent>> {
-    // A long paste arrives in pieces.
-    const PASTE_GAP: Duration = Duration::from_millis(30);
-    let mut events = vec![first];
-    let mut text = String::new();
-    let mut is_paste = false;
-    let mut follows_return = false;
-    loop {
-        let key = events.last().and_then(TerminalEvent::as_key_press_event);
-        let ends_crlf = follows_return && key.is_some_and(|key| key.modifiers == KeyModifiers::CONTROL);
-        follows_return = key.map_or(follows_return, |key| key.code == KeyCode::Enter);
-        if let Some(c) = key.and_then(pasted_char).filter(|_| !ends_crlf) {
-            is_paste |= c != '\n' && text.ends_with('\n');
-            text.push(c);
-        }
-        if !(has_event()? || (is_paste && crossterm::event::poll(PASTE_GAP)?)) {
-            break;
-        }
-        events.push(crossterm::event::read()?);
-    }
-    if is_paste {
-        events.retain(|event| !matches!(event, TerminalEvent::Key(_)));
-        events.push(TerminalEvent::Paste(text));
-    } else if text.starts_with(['!', '/']) && text.trim_end().len() > 1 {
-        // One line may have been typed over a slow link, so it stays as typed. But only an Enter of its own runs it.
-        events.retain(|event| event.as_key_press_event().and_then(pasted_char) != Some('\n'));
-    }
-    Ok(events)
-}
-
-/// Whether another event has arrived already. crossterm does not look at all once its timeout has passed, so that
-/// cannot be zero, and a thread that was preempted needs another try.
-fn has_event() -> io::Result<bool> {
-    let poll = || crossterm::event::poll(Duration::from_micros(25));
-    Ok(poll()? || poll()? || poll()?)
-}
-
-/// The character that `key` stands for in pasted text.
-fn pasted_char(key: KeyEvent) -> Option<char> {
-    match (key.modifiers, key.code) {
-        // In raw mode a line feed reads as Ctrl-J.
-        (KeyModifiers::NONE, KeyCode::Enter) | (KeyModifiers::CONTROL, KeyCode::Char('j')) => Some('\n'),
-        (KeyModifiers::CONTROL, _) => None,
-        (_, KeyCode::Char(c)) => Some(c),
-        (_, KeyCode::Tab) => Some('\t'),
-        _ => None,
     }
 }
 

@@ -9,20 +9,27 @@ use crossterm::{execute, terminal};
 use futures::StreamExt;
 
 use crate::cli::printer::Printer;
+use crate::tui::burst::Bursts;
 use crate::tui::line_editor::{ERASE_ROW, LineEditor};
-use crate::tui::terminal::{read_burst, suspend};
+use crate::tui::terminal::suspend;
 
 /// The terminal in raw mode, until this is dropped.
 pub struct Keyboard {
     pub editor: LineEditor,
     /// `None` while peri is suspended, when reading would stop it again.
     events: Option<EventStream>,
+    pub bursts: Bursts,
     shows_row: bool,
 }
 
 impl Keyboard {
     pub fn open(history_file: PathBuf) -> io::Result<Self> {
-        Ok(Self { editor: LineEditor::new(history_file), events: Some(take_over()?), shows_row: false })
+        Ok(Self {
+            editor: LineEditor::new(history_file),
+            events: Some(take_over()?),
+            bursts: Bursts::default(),
+            shows_row: false,
+        })
     }
 
     /// Cancel-safe.
@@ -32,8 +39,11 @@ impl Keyboard {
     }
 
     /// Returns `first` with whatever has arrived with it, as one paste if it is one.
-    pub async fn burst(&self, first: TerminalEvent) -> io::Result<Vec<TerminalEvent>> {
-        tokio::task::spawn_blocking(move || read_burst(first)).await?
+    pub async fn burst(&mut self, first: TerminalEvent) -> io::Result<Vec<TerminalEvent>> {
+        let mut bursts = std::mem::take(&mut self.bursts);
+        let burst;
+        (burst, self.bursts) = tokio::task::spawn_blocking(move || (bursts.read(first), bursts)).await?;
+        burst
     }
 
     pub async fn suspend(&mut self) -> io::Result<()> {

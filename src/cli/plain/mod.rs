@@ -183,9 +183,10 @@ impl Plain {
     }
 
     async fn input(&mut self, first: TerminalEvent) -> io::Result<()> {
-        let burst = match &self.keyboard {
+        let burst = match &mut self.keyboard {
             Some(keyboard) if self.attached.is_none() => keyboard.burst(first).await?,
-            _ => vec![first],
+            Some(keyboard) => vec![keyboard.bursts.with_alt_code(first)],
+            None => vec![first],
         };
         for event in burst {
             let bytes = match &event {
