@@ -104,7 +104,7 @@ impl Family {
             Self::Fish => "Fish is not POSIX: set x 1 (not x=1), (cmd) to substitute, $status (not $?), and if/for/while closed by end. There are no heredocs and no subshells. A glob that matches nothing is an error.".into(),
             Self::Ksh => "Use typeset, not local or declare. Bash's mapfile, shopt and ${x,,} do not exist.".into(),
             Self::PowerShell => POWERSHELL.into(),
-            Self::WindowsPowerShell => format!("{POWERSHELL} This is version 5.1, which has no && or ||: write a; if ($?) {{ b }}. Its > writes UTF-16."),
+            Self::WindowsPowerShell => format!("{POWERSHELL} This is version 5.1, which has no && or ||: write a; if ($?) {{ b }}. Its > writes UTF-16. Stderr is captured, and 2>&1 only garbles it. Its default policy blocks .ps1 files, so write npm.cmd, npx.cmd, pnpm.cmd and yarn.cmd."),
             Self::Cmd => "One line only; chain with && or &. Only double quotes quote, and ^ escapes. Variables are %NAME%, expanded before the line runs. Use dir, type, del and NUL, not Unix commands.".into(),
             Self::Other => "This is not a POSIX shell. For POSIX syntax, use sh -c.".into(),
         }

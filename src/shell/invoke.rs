@@ -57,6 +57,10 @@ pub enum InvokeError {
         "cmd cannot work in the network folder {0}, so the command was not run. Choose another shell with /shell."
     )]
     NetworkFolder(String),
+    #[error(
+        "PowerShell could leave {0}, because of its name, so the command was not run. Put the begin, process and end blocks inside & {{ }}."
+    )]
+    PatternInFolder(String),
     #[error("could not prepare {}: {source}", .path.display())]
     Scratch { path: PathBuf, source: std::io::Error },
 }
@@ -104,10 +108,10 @@ pub fn invocation(shell: &Shell, request: Request) -> Result<Invocation, InvokeE
         io: mode.io(shell.is_on_windows()),
         ..Invocation::default()
     };
-    if reads_start_up_file(shell) {
+    let is_powershell = shell.family.syntax() == Syntax::PowerShell;
+    if is_powershell || reads_start_up_file(shell) {
         invocation.env.push(("PERI_FOLDER".into(), Some(folder.into())));
     }
-    let is_powershell = shell.family.syntax() == Syntax::PowerShell;
     if !shell.is_on_windows() {
         // The shell would otherwise print the folder with its links resolved.
         invocation.env.push(("PWD".into(), Some(folder.into())));
@@ -118,7 +122,14 @@ pub fn invocation(shell: &Shell, request: Request) -> Result<Invocation, InvokeE
     }
     // Python ignores the console's code page when it writes to a pipe.
     invocation.env.push(("PYTHONIOENCODING".into(), Some("utf-8".into())));
+    if shell.family != Family::PowerShell {
+        // What PowerShell 7 leaves here makes Windows PowerShell load the wrong cmdlets. Without it, each finds its own.
+        invocation.env.push(("PSModulePath".into(), None));
+    }
     if is_powershell {
+        if !powershell::can_stay_in(folder, command) {
+            return Err(InvokeError::PatternInFolder(folder.into()));
+        }
         if mode == Mode::Background {
             powershell::launch_through_start_process(&mut invocation, command, scratch)?;
         }

@@ -12,13 +12,17 @@ use crate::process::{Invocation, Io};
 /// The console width that PowerShell is given, since tables are cut at that width.
 const COLUMNS: u16 = 4096;
 
+const PATTERN_CHARACTERS: [char; 3] = ['[', ']', '`'];
+
 /// Silences progress bars and selects UTF-8. Has no newline, so that line numbers in errors stay right.
 const PROLOGUE: &str = "$ProgressPreference = 'SilentlyContinue'; try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new($false) } catch { }; ";
 
+/// Windows PowerShell takes the brackets in a folder's name for a pattern, and then starts in its own folder without a word.
+const RETURN: &str = "if ($env:PERI_FOLDER -and $PWD.ProviderPath -ne $env:PERI_FOLDER) { try { Set-Location -LiteralPath $env:PERI_FOLDER -ErrorAction Stop; [Environment]::CurrentDirectory = $env:PERI_FOLDER } catch { Write-Error $_; exit 126 } }; $env:PERI_FOLDER = $null; ";
+
 /// Passes on the exit code. `exit` would drop a table that is still being formatted, and `-Command` alone
-/// turns every failure into 1.
-const EPILOGUE: &str =
-    "\n\n; if (-not $?) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }";
+/// turns every failure into 1. Windows PowerShell also counts a redirected line of a program's stderr as a failure.
+const EPILOGUE: &str = "\n\n; if (-not $?) { $Host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } elseif ($Error.Count -and $Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 })) }";
 
 /// Returns PowerShell's arguments. The last is `command`, between the prologue and the epilogue.
 pub fn arguments(command: &str, mode: Mode) -> Vec<String> {
@@ -40,7 +44,12 @@ fn script(command: &str, mode: Mode) -> String {
             "if ($env:OS) {{ try {{ $Host.UI.RawUI.BufferSize = @{{ Width = {COLUMNS}; Height = 300 }} }} catch {{ }} }}; "
         )
     };
-    format!("{header}{separator}{PROLOGUE}{widen}{body}{EPILOGUE}")
+    format!("{header}{separator}{RETURN}{PROLOGUE}{widen}{body}{EPILOGUE}")
+}
+
+/// Whether `command` is sure to run in `folder` on Windows. A script of named blocks has no room for `RETURN`.
+pub fn can_stay_in(folder: &str, command: &str) -> bool {
+    !folder.contains(PATTERN_CHARACTERS) || !has_named_blocks(&command[header_length(command)..])
 }
 
 /// No statement may stand beside a named block.
@@ -135,9 +144,15 @@ pub fn launch_through_start_process(
         let doubled = |c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 });
         format!("'{}'", path.to_string_lossy().chars().flat_map(doubled).collect::<String>())
     };
+    // `Start-Process` fails in a folder with brackets, so the job starts elsewhere and finds its own way back.
+    let leave = if invocation.folder.to_string_lossy().contains(PATTERN_CHARACTERS) {
+        "Set-Location $PSHOME; "
+    } else {
+        ""
+    };
     // Unless the handle is cached before the wait, the exit code is lost.
     let launcher = format!(
-        "$ErrorActionPreference = 'Stop'; $p = Start-Process -FilePath {} -ArgumentList '-NoProfile', '-NonInteractive', '-EncodedCommand', '{encoded}' \
+        "$ErrorActionPreference = 'Stop'; {leave}$p = Start-Process -FilePath {} -ArgumentList '-NoProfile', '-NonInteractive', '-EncodedCommand', '{encoded}' \
          -RedirectStandardOutput {} -RedirectStandardError {} -NoNewWindow -PassThru; $null = $p.Handle; $p.WaitForExit(); exit $p.ExitCode",
         quoted(&invocation.program),
         quoted(&logs[0]),

@@ -211,10 +211,19 @@ fn a_powershell_job_travels_encoded_with_its_header_first() {
     let bytes = BASE64_STANDARD.decode(encoded).unwrap();
     let script = encoding_rs::UTF_16LE.decode(&bytes).0;
     assert!(
-        script.starts_with(
-            "using namespace System.IO\nparam($n = ')'); $ProgressPreference = 'SilentlyContinue';"
-        ),
+        script.starts_with("using namespace System.IO\nparam($n = ')'); if ($env:PERI_FOLDER"),
         "{script}"
     );
     assert!(script.contains(" \"é\"\n") && matches!(job.io, Io::Files(_)));
+}
+
+#[test]
+fn windows_powershell_gets_its_own_modules_and_no_script_that_could_stray() {
+    let unsets_modules =
+        |path| on_windows(path, "x", Mode::Foreground).unwrap().env.contains(&("PSModulePath".into(), None));
+    assert_eq!([POWERSHELL, CMD, PWSH].map(unsets_modules), [true, true, false]);
+    let shell = at_path(&windows(&[POWERSHELL]), POWERSHELL).unwrap();
+    assert!(shell.advice().contains("npm.cmd"));
+    let refusal = invocation(&shell, request("end { rm x }", r"C:\app\[id]", Mode::Foreground));
+    assert!(matches!(refusal, Err(InvokeError::PatternInFolder(_))));
 }

@@ -80,3 +80,58 @@ fn quotes_and_ampersands_are_powershells_own() {
     has!(model.results()[1], "NonInteractive");
     has!(model.last().body["tools"][0].to_string(), "PowerShell", "it''s");
 }
+
+/// Checks that `shell` works in a folder with brackets, as a job too.
+fn stays_in_a_folder_with_brackets(scene: impl FnOnce(&Model) -> Scene) {
+    let here = json!({"dir_path": "app/[id]"});
+    let list = "(Get-ChildItem).Name; [IO.File]::ReadAllText('page')";
+    let model =
+        Model::start([run(list).with(here.clone()), background(list).with(here), task("wait", json!({}))]);
+    let scene = scene(&model);
+    scene.write("app/[id]/page", "its text");
+    scene.exec();
+    for index in [0, 2] {
+        has!(model.results()[index], "page\nits text", "Exit Code: 0");
+    }
+}
+
+#[test]
+#[ignore = "needs pwsh"]
+fn a_folder_with_brackets_is_kept_even_if_powershell_starts_elsewhere() {
+    stays_in_a_folder_with_brackets(|model| Scene::trusting(model).flags(&["--shell", "pwsh"]));
+    #[cfg(unix)]
+    stays_in_a_folder_with_brackets(|model| {
+        let scene = Scene::trusting(model);
+        let straying = scene.write_program("../powershell", "cd /; exec pwsh \"$@\"");
+        scene.flags(&["--shell", straying.to_str().unwrap()])
+    });
+}
+
+#[test]
+#[ignore = "needs pwsh"]
+fn a_programs_stderr_is_no_failure() {
+    // This is the error that Windows PowerShell makes of a redirected line.
+    let line = "Write-Error progress -ErrorId NativeCommandError";
+    let results = in_pwsh([0, 3].map(|code| run(&format!("{}; {line}", native_exit(code)))));
+    has!(results[0], "Exit Code: 0");
+    has!(results[1], "Exit Code: 3");
+}
+
+/// Wine skips these by this module's name.
+#[cfg(windows)]
+mod real_windows {
+    use super::*;
+
+    #[test]
+    fn windows_powershell_keeps_its_folder_its_modules_and_the_exit_code() {
+        stays_in_a_folder_with_brackets(|model| Scene::trusting(model).flags(&["--shell", "powershell"]));
+        let model = Model::start([
+            run("cmd.exe /c 'echo progress 1>&2' 2>&1"),
+            run("(Get-FileHash $env:ComSpec).Algorithm"),
+        ]);
+        let modules = format!(r"{}\PowerShell\7\Modules", std::env::var("ProgramFiles").unwrap());
+        Scene::trusting(&model).flags(&["--shell", "powershell"]).env("PSModulePath", &modules).exec();
+        has!(model.results()[0], "progress", "Exit Code: 0");
+        has!(model.results()[1], "SHA256");
+    }
+}
