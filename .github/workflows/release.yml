@@ -12,9 +12,10 @@ jobs:
     strategy:
       matrix:
         include:
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: ubuntu-latest, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: macos-latest, target: aarch64-apple-darwin }
+          - { os: macos-15-intel, target: x86_64-apple-darwin }
           - { os: windows-latest, target: x86_64-pc-windows-msvc }
     runs-on: ${{ matrix.os }}
     defaults:
@@ -25,7 +26,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
-      - run: cargo install --locked --path . --root "$NAME" --no-track
+      - if: runner.os == 'Linux'
+        run: pipx install cargo-zigbuild --include-deps
+      - run: scripts/release-build ${{ matrix.target }} "$NAME/bin"
       - run: |
           mkdir "$NAME/completions"
           for shell in bash zsh fish powershell; do "$NAME/bin/peri" completions "$shell" >"$NAME/completions/peri.$shell"; done

@@ -36,4 +36,5 @@ jobs:
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
       # The stand-in for wsl.exe needs Linux beside it, which only scripts/wine-test provides.
-      - run: cargo test --locked -- --include-ignored --skip stand_in_wsl
+      # The containers' tests need root. .ci/run has both.
+      - run: cargo test --locked -- --include-ignored --skip stand_in_wsl --skip containers::
