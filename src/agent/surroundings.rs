@@ -10,16 +10,20 @@ use crate::shell::{Family, Shell};
 use crate::tools::Executor;
 
 const VERSION_BOUNDS: Bounds = Bounds { time: Duration::from_secs(3), bytes: 4096 };
+const OLD_BASH: &str = "Bash 3.2 has no declare -A, mapfile, ${x,,}, ${a[-1]}, ** or |&.";
+const BSD_TOOLS: &str = "Tools are BSD's, not GNU's: write sed -i '', stat -f and date -v. There is no timeout, grep -P or find -printf.";
 
 /// A few lines for the prompt. They are kept for as long as the conversation and the shell are, so that providers can
 /// cache the prompt.
 pub async fn describe(tools: &Executor, shell: &Shell, data_folder: &Path) -> String {
     let mut lines = vec![format!("Date: {}", chrono::Local::now().date_naive())];
-    lines.extend(version(tools, shell, data_folder).await.map(|version| format!("Shell version: {version}")));
+    let version = version(tools, shell, data_folder).await;
+    lines.extend(version.as_ref().map(|version| format!("Shell version: {version}")));
+    lines.extend(is_old_bash(shell, version.as_deref()).then(|| OLD_BASH.into()));
     match &shell.environment {
         Environment::Local { os, .. } => lines.push(format!("System: {}", system(*os))),
         Environment::Remote { os, .. } if os.contains("Darwin") || os.contains("BSD") => {
-            lines.push("Tools: BSD, not GNU".into())
+            lines.push(BSD_TOOLS.into())
         }
         Environment::Container { system, .. } => lines.push(format!("System: {system}")),
         Environment::Remote { .. } | Environment::Wsl { .. } => {}
@@ -42,6 +46,13 @@ pub async fn describe(tools: &Executor, shell: &Shell, data_folder: &Path) -> St
     lines.join("\n")
 }
 
+/// A remote shell is not asked for its version, but macOS has only ever had one in `/bin`.
+fn is_old_bash(shell: &Shell, version: Option<&str>) -> bool {
+    let is_remote_mac = matches!(&shell.environment, Environment::Remote { os, .. } if os == "Darwin");
+    shell.family == Family::Bash
+        && version.map_or(is_remote_mac && shell.path == "/bin/bash", |version| version.starts_with("3."))
+}
+
 fn system(os: Os) -> String {
     let text = |path: &str| files::decode(&files::read(path.as_ref(), 1 << 16).unwrap_or_default());
     let processor = std::env::consts::ARCH;
@@ -51,7 +62,7 @@ fn system(os: Os) -> String {
             let list = text("/System/Library/CoreServices/SystemVersion.plist");
             let version =
                 list.split("<key>ProductVersion</key>").nth(1).and_then(|rest| rest.split(['>', '<']).nth(2));
-            format!("macOS {}, {processor}, BSD tools (not GNU)", version.unwrap_or_default())
+            format!("macOS {}, {processor}\n{BSD_TOOLS}", version.unwrap_or_default())
         }
         Os::Linux => {
             let release = text("/etc/os-release");

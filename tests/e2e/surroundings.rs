@@ -135,3 +135,15 @@ fn what_could_not_be_saved_is_saved_at_exit_or_else_reported() {
         );
     }
 }
+
+#[test]
+fn the_model_is_told_what_an_old_bash_lacks() {
+    let model = Model::start([]);
+    let scene = Scene::trusting(&model);
+    let stand_in = scene.write_program("../old/bash", "echo 'GNU bash, version 3.2.57(1)-release'");
+    let bash = if cfg!(target_os = "macos") { "/bin/bash" } else { stand_in.to_str().unwrap() };
+    scene.flags(&["--shell", bash]).exec();
+    let prompt = model.last().said_by("system").remove(0);
+    has!(prompt, "Shell version: 3.2.57", "no declare -A");
+    assert_eq!(prompt.contains("sed -i ''"), cfg!(target_os = "macos"));
+}
