@@ -43,6 +43,15 @@ pub fn overwrite(mut file: File, bytes: &[u8]) -> io::Result<()> {
     file.set_len(bytes.len() as u64)
 }
 
+/// Waits until `file` has been handed to its disk. On macOS the standard library would also empty the disk's own cache,
+/// with `F_FULLFSYNC`, which SMB shares refuse.
+pub fn sync(file: &File) -> io::Result<()> {
+    #[cfg(target_os = "macos")]
+    return Ok(rustix::fs::fsync(file)?);
+    #[cfg(not(target_os = "macos"))]
+    file.sync_data()
+}
+
 /// Creates a folder and any missing parents, private to the user on Unix.
 pub fn create_folder(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
@@ -130,10 +139,36 @@ pub fn digest(text: &str) -> String {
     format!("{:016x}", hasher.finish().swap_bytes())
 }
 
+/// The real path of a file that exists. On Windows it has the form that people and programs write.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let real = dunce::canonicalize(path)?;
+    if !cfg!(windows) {
+        return Ok(real);
+    }
+    let absolute = std::path::absolute(path)?;
+    let drive = absolute.to_str().and_then(|path| path.get(..3)).filter(|root| root.ends_with(":\\"));
+    let mapping = drive.and_then(|root| Some((root, dunce::canonicalize(root).ok()?)));
+    let mapping = mapping.as_ref().and_then(|(root, target)| Some((*root, target.to_str()?)));
+    Ok(real.to_str().map_or(real.clone(), |real| plain_windows_path(real, mapping).into()))
+}
+
+/// Rewrites the real path that Windows gives. `mapping` is the root of the drive that was asked about, and where that
+/// root really is.
+pub fn plain_windows_path(real: &str, mapping: Option<(&str, &str)>) -> String {
+    let on_drive = mapping.and_then(|(root, target)| {
+        let rest = real.strip_prefix(target.trim_end_matches('\\'))?;
+        (rest.is_empty() || rest.starts_with('\\'))
+            .then(|| root.to_uppercase() + rest.trim_start_matches('\\'))
+    });
+    on_drive.unwrap_or_else(|| {
+        real.strip_prefix(r"\\?\UNC\").map_or(real.to_owned(), |rest| format!(r"\\{rest}"))
+    })
+}
+
 /// Resolves the symbolic links in `path`, even if its last components do not exist yet.
 pub fn resolve_links(path: &Path) -> PathBuf {
     fn follow(path: &Path, links_left: u8) -> PathBuf {
-        if let Ok(real) = dunce::canonicalize(path) {
+        if let Ok(real) = canonical(path) {
             return real;
         }
         let mut real = PathBuf::new();
@@ -175,4 +210,23 @@ pub fn expand_home(path: &str) -> PathBuf {
 /// A command's whole log, for the user to read. `None` if it has gone, or is too large to hold.
 pub fn read_log(path: &Path) -> Option<String> {
     read(path, 256 << 20).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_share_has_its_plain_name_and_a_mapped_drive_its_letter() {
+        let mapped = Some((r"z:\", r"\\?\UNC\server\share\"));
+        let cases = [
+            (r"\\?\UNC\wsl.localhost\Ubuntu\home", None, r"\\wsl.localhost\Ubuntu\home"),
+            (r"\\?\UNC\server\share\app\a", mapped, r"Z:\app\a"),
+            (r"\\?\UNC\server\share", mapped, r"Z:\"),
+            // A link has led off the drive.
+            (r"\\?\UNC\server\shared", mapped, r"\\server\shared"),
+            (r"C:\app", Some((r"C:\", r"C:\")), r"C:\app"),
+        ];
+        for (real, mapping, plain) in cases {
+            assert_eq!(super::plain_windows_path(real, mapping), plain);
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Writes one of the user's files so that a crash leaves the old or the new, and nothing else about it changes.
+//! Writes one of the user's files so that a crash loses neither the old nor the new, and nothing else about it changes.
 
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -107,10 +107,10 @@ fn write(path: &Path, folder: &Path, bytes: &[u8]) -> io::Result<()> {
         (replacement, existing) => (replacement?, existing),
     };
     replacement.write_all(bytes)?;
-    replacement.as_file().sync_data()?;
+    files::sync(replacement.as_file())?;
     if let Some((metadata, file)) = existing {
         if !can_stand_in(replacement.as_file(), &file, &metadata) {
-            // The copy has shown that there is room.
+            // The copy has shown that there is room, and is there to recover from if this is cut short.
             return overwrite(file, bytes);
         }
         replacement.as_file().set_permissions(metadata.permissions())?;
@@ -118,7 +118,7 @@ fn write(path: &Path, folder: &Path, bytes: &[u8]) -> io::Result<()> {
     files::move_into_place(replacement, path)
 }
 
-/// Gives `replacement` the owner and the extended attributes, which on Linux hold the access control list.
+/// Gives `replacement` the owner, the extended attributes and the access control list. Returns false if it cannot.
 #[cfg(unix)]
 fn can_stand_in(replacement: &File, original: &File, metadata: &Metadata) -> bool {
     use std::os::unix::fs::{MetadataExt, fchown};
@@ -141,9 +141,27 @@ fn can_stand_in(replacement: &File, original: &File, metadata: &Metadata) -> boo
             .flatten()
             .try_for_each(copy)
             .is_ok()
+        && copy_access_list(original, replacement)
 }
 
+#[cfg(target_os = "macos")]
+fn copy_access_list(from: &File, to: &File) -> bool {
+    use std::os::fd::AsRawFd;
+    // SAFETY: both descriptors are open, and no state is passed.
+    unsafe {
+        libc::fcopyfile(from.as_raw_fd(), to.as_raw_fd(), std::ptr::null_mut(), libc::COPYFILE_ACL) == 0
+    }
+}
+
+/// On Linux the list is among the extended attributes.
+#[cfg(all(unix, not(target_os = "macos")))]
+fn copy_access_list(_: &File, _: &File) -> bool {
+    true
+}
+
+/// A rename would lose the access control list, fail while another program has the file open, and on a WSL share drop
+/// the execute bit.
 #[cfg(windows)]
-fn can_stand_in(_: &File, original: &File, _: &Metadata) -> bool {
-    files::link_count(original).is_ok_and(|count| count == 1)
+fn can_stand_in(_: &File, _: &File, _: &Metadata) -> bool {
+    false
 }

@@ -212,6 +212,13 @@ impl Backend {
         }
     }
 
+    /// What the project's conversations and grants are saved under. On Windows it is the same by any drive letter.
+    pub fn project_key(&self) -> String {
+        let real =
+            (cfg!(windows) && self.shares_our_files()).then(|| dunce::canonicalize(&self.workspace).ok());
+        real.flatten().map_or_else(|| self.project_name(), |real| real.display().to_string())
+    }
+
     /// Makes absolute a path that the model wrote, which may follow the selected shell's conventions.
     pub fn resolve(&self, path: &str) -> String {
         match &self.place {

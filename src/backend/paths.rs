@@ -14,7 +14,7 @@ pub fn resolve_here(path: &str, workspace: &str, host: &Host, shells: &ShellChoo
         (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(['/', '\\']) => {
             format!("{home}{rest}")
         }
-        _ if host.is_windows() => to_windows(path, shells).unwrap_or_else(|| path.to_owned()),
+        _ if host.is_windows() => to_windows(path, workspace, shells).unwrap_or_else(|| path.to_owned()),
         _ => path.to_owned(),
     };
     if host.is_absolute(&path) && !cfg!(windows) { path } else { join(workspace, &path) }
@@ -26,14 +26,14 @@ fn join(folder: &str, path: &str) -> String {
 }
 
 /// Converts an absolute WSL or MSYS path. `None` if no translation applies.
-fn to_windows(path: &str, shells: &ShellChooser) -> Option<String> {
+fn to_windows(path: &str, workspace: &str, shells: &ShellChooser) -> Option<String> {
     if !path.starts_with('/') || path.starts_with("//") {
         return None;
     }
     let shell = shells.shell().ok()?;
     match &shell.environment {
         Environment::Wsl { distribution } => {
-            Some(wsl::to_windows(path, distribution, &shells.mounts_of(distribution)?))
+            Some(wsl::to_windows(path, distribution, &shells.mounts_of(distribution)?, workspace))
         }
         _ => wsl::on_drive(path, "/").filter(|_| shell.family.is_posix()),
     }

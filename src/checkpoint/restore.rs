@@ -188,6 +188,14 @@ fn create(root: &Path, store: &Store, change: &Change) -> Result<(), Obstacle> {
 }
 
 fn write_file(path: &Path, temporary: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    // On Windows a rename would lose the access control list. The store has both versions if this is cut short.
+    if cfg!(windows)
+        && path.symlink_metadata().is_ok_and(|found| found.is_file())
+        && let Ok(file) = File::options().write(true).open(path)
+        && files::link_count(&file)? == 1
+    {
+        return files::overwrite(file, bytes).and_then(|()| set_mode(path, mode));
+    }
     let mut file = files::create(temporary)?;
     let written = file.write_all(bytes).and_then(|()| {
         // As root, peri must not take the user's files from them.

@@ -178,7 +178,7 @@ impl Journal {
     fn replace_original(&mut self) -> io::Result<()> {
         let mut replacement = tempfile::NamedTempFile::new_in(self.path.with_file_name(""))?;
         replacement.write_all(&self.unsaved)?;
-        replacement.as_file().sync_data()?;
+        files::sync(replacement.as_file())?;
         let _ = replacement.as_file().try_lock();
         // Windows may refuse to replace a file that is open.
         self.original.take_if(|_| cfg!(windows));

@@ -115,11 +115,11 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         Backend::open(&options.destination, &folder, &host, &scratch, &key_variables, options.attended)
             .await?;
     let settings =
-        Arc::new(SettingsStore::load(&places, folder.as_ref(), &backend.project_name(), &options.overrides)?);
+        Arc::new(SettingsStore::load(&places, folder.as_ref(), &backend.project_key(), &options.overrides)?);
     if let Some(which) = &options.shell {
         backend.shell_chooser()?.select(which).await?;
     }
-    let history = History::new(places.conversations(), backend.project_name());
+    let history = History::new(places.conversations(), backend.project_key());
 
     let secrets = options.secrets;
     let (events, receiver) = event_channel(secrets.clone());
@@ -224,7 +224,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
 }
 
 fn workspace(folder: &std::path::Path) -> std::io::Result<String> {
-    let path = dunce::canonicalize(folder)?;
+    let path = crate::files::canonical(folder)?;
     if !path.is_dir() {
         return Err(std::io::ErrorKind::NotADirectory.into());
     }

@@ -154,7 +154,10 @@ mod tests {
         if std::env::var_os("PERI_OWN_CONSOLE").is_none() {
             let mut again = std::process::Command::new(std::env::current_exe().unwrap());
             again.arg("a_paste_into_a_real_console").env("PERI_OWN_CONSOLE", "1");
-            let output = again.creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW).output().unwrap();
+            let output = again
+                .creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW)
+                .output()
+                .unwrap();
             let report = String::from_utf8_lossy(&output.stdout);
             return assert!(report.contains("1 passed"), "{report}");
         }

@@ -66,7 +66,8 @@ impl Wsl {
 
     pub async fn probe(&self, name: &str) -> Result<Distribution, WslError> {
         let script = format!("{FIND_DRIVES}; {}", far::probe());
-        let args = ["--distribution", name, "--exec", "/bin/sh", "-c", &script];
+        let [option, value] = choose(name);
+        let args = [&option, &value, "--exec", "/bin/sh", "-c", &script];
         let text = self.ask(&args, encoding_rs::UTF_8, &format!("open {name}"), self.probe_timeout).await?;
         Ok(Distribution::from_probe(name, &text))
     }
@@ -122,9 +123,9 @@ impl Wsl {
         env.push(("WSL_UTF8".into(), Some("1".into())));
         Ok(Invocation {
             program: self.program.clone().into(),
-            args: ["--distribution", distribution, "--cd", &folder, "--exec"]
-                .map(str::to_owned)
+            args: choose(distribution)
                 .into_iter()
+                .chain(["--cd", &folder, "--exec"].map(str::to_owned))
                 .chain(far)
                 .collect(),
             raw_tail: None,
@@ -134,6 +135,30 @@ impl Wsl {
             relay: Some(relay),
         })
     }
+}
+
+/// The arguments that choose a distribution. wsl.exe ends a name at its first blank, quoted or not, so such a one goes
+/// by its ID.
+fn choose(name: &str) -> [String; 2] {
+    match name.contains(char::is_whitespace).then(|| registered_id(name)).flatten() {
+        Some(id) => ["--distribution-id".into(), id],
+        None => ["--distribution".into(), name.into()],
+    }
+}
+
+#[cfg(windows)]
+fn registered_id(name: &str) -> Option<String> {
+    let user = winreg::RegKey::predef(winreg::enums::HKEY_CURRENT_USER);
+    let all = user.open_subkey(r"Software\Microsoft\Windows\CurrentVersion\Lxss").ok()?;
+    let name_of = |id: &String| all.open_subkey(id)?.get_value::<String, _>("DistributionName");
+    all.enum_keys()
+        .flatten()
+        .find(|id| name_of(id).is_ok_and(|known| known.to_lowercase() == name.to_lowercase()))
+}
+
+#[cfg(unix)]
+fn registered_id(_: &str) -> Option<String> {
+    None
 }
 
 impl Distribution {

@@ -5,7 +5,7 @@ use super::WslError;
 /// Returns the folder for `wsl.exe --cd`: a Windows path as it is, or the Linux path behind a `\\wsl$` share.
 /// Fails if the share belongs to another distribution.
 pub fn start_folder(folder: &str, distribution: &str) -> Result<String, WslError> {
-    match parse_share(folder) {
+    match parse_share(folder).or_else(|| share_behind_drive(folder)) {
         None => Ok(folder
             .strip_prefix(r"\\?\")
             .filter(|rest| rest.get(1..2) == Some(":"))
@@ -34,9 +34,25 @@ fn parse_share(folder: &str) -> Option<(String, String)> {
         .then(|| ((*owner).to_owned(), format!("/{}", path.join("/"))))
 }
 
-/// Converts an absolute path in `distribution` to a drive path or a `\\wsl.localhost` path.
-pub fn to_windows(path: &str, distribution: &str, mounts: &str) -> String {
+/// The same for a folder on a drive that is mapped to such a share.
+fn share_behind_drive(folder: &str) -> Option<(String, String)> {
+    let (root, rest) =
+        folder.split_at_checked(3).filter(|(root, _)| cfg!(windows) && root.ends_with(":\\"))?;
+    parse_share(std::fs::canonicalize(root).ok()?.join(rest).to_str()?)
+}
+
+/// Converts an absolute path in `distribution` to a drive path or a `\\wsl.localhost` path. One in `workspace` starts as
+/// that does, whichever of the share's names it uses.
+pub fn to_windows(path: &str, distribution: &str, mounts: &str, workspace: &str) -> String {
+    let in_workspace = || {
+        let root = start_folder(workspace, distribution).ok().filter(|root| root.starts_with('/'))?;
+        let rest = path
+            .strip_prefix(root.trim_end_matches('/'))
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+        Some(format!("{}{}", workspace.trim_end_matches('\\'), rest.replace('/', "\\")))
+    };
     on_drive(path, mounts)
+        .or_else(in_workspace)
         .unwrap_or_else(|| format!(r"\\wsl.localhost\{distribution}{}", path.replace('/', "\\")))
 }
 

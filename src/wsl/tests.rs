@@ -46,9 +46,10 @@ fn a_share_of_the_same_distribution_becomes_a_linux_path() {
 
 #[test]
 fn linux_paths_are_reached_from_windows() {
-    assert_eq!(to_windows("/mnt/c/a b/f", "U", "/mnt/"), r"C:\a b\f");
-    assert_eq!(to_windows("/d", "U", "/"), r"D:\");
-    assert_eq!(to_windows("/mnt/data/f", "U", "/mnt/"), r"\\wsl.localhost\U\mnt\data\f");
+    assert_eq!(to_windows("/mnt/c/a b/f", "U", "/mnt/", "C:"), r"C:\a b\f");
+    assert_eq!(to_windows("/d", "U", "/", "C:"), r"D:\");
+    assert_eq!(to_windows("/mnt/data/f", "U", "/mnt/", "C:"), r"\\wsl.localhost\U\mnt\data\f");
+    assert_eq!(to_windows("/home/app/f", "U", "/mnt/", r"\\wsl$\u\home\app"), r"\\wsl$\u\home\app\f");
 }
 
 #[test]
@@ -64,6 +65,10 @@ fn the_name_and_the_command_each_travel_as_one_argument() {
         .unwrap()
         .args;
     assert_eq!(args[..7], ["--distribution", "A б", "--cd", r"C:\my work", "--exec", "/bin/sh", "-c"]);
+    let terminal = request("x", "/", Mode::Terminal { size: Default::default(), attended: false });
+    assert!(
+        !wsl("wsl.exe").invocation(&probed.shells[0], "U", &terminal).unwrap().args.contains(&String::new())
+    );
     let [shell, option, script] = args.last_chunk().unwrap();
     assert_eq!([shell, option], ["/usr/bin/bash", "-c"]);
     assert_eq!(script.split_once("unset PERI_FOLDER; ").unwrap().1, command);
@@ -123,7 +128,7 @@ proptest::proptest! {
     fn any_reply_or_path_is_survived(text in r"(shell|drive|\t|\n|/|/mnt/|c|bash|\\|\\\\|wsl\$|\?|UNC|:|é|\PC){0,24}") {
         let probed = Distribution::from_probe("U", &text);
         proptest::prop_assert!(probed.shells.iter().all(|shell| text.contains(&shell.path)));
-        proptest::prop_assert!(!to_windows(&text, "U", &probed.mounts).contains('/'));
+        proptest::prop_assert!(!to_windows(&text, "U", &probed.mounts, "C:").contains('/'));
         proptest::prop_assert!(start_folder(&text, "U").is_ok() || text.to_lowercase().contains("wsl"));
     }
 }

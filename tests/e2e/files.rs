@@ -310,3 +310,13 @@ fn an_apply_patch_command_is_applied_as_edits() {
     has!(model.results()[0], "needs approval", "outside the workspace");
     assert!(scene.files("work").is_empty());
 }
+
+#[cfg(target_os = "macos")]
+#[test]
+fn an_edit_keeps_a_macos_access_control_list() {
+    let model = Model::start([edit("f", "old", "new")]);
+    let scene = Scene::trusting(&model);
+    scene.sh("echo old >f; chmod +a 'staff allow read' f");
+    scene.exec();
+    has!(scene.sh("ls -le f; cat f"), "group:staff allow read", "new");
+}

@@ -112,6 +112,100 @@ fn a_powershell_job_from_launch_to_its_end() {
     has!(results[10], "its log passed");
 }
 
+/// The test runs itself as the command, and then does what MSYS does for every program.
+#[test]
+fn a_program_that_asks_to_break_away_starts_and_is_still_stopped() {
+    use std::os::windows::process::CommandExt;
+    if std::env::var_os("BREAK_AWAY").is_some() {
+        let mut program = std::process::Command::new("cmd.exe");
+        program.raw_arg(format!("/c (echo started& {FOR_EVER}) >one"));
+        program
+            .creation_flags(windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB)
+            .status()
+            .unwrap();
+        return;
+    }
+    let itself = format!(r#""{}" asks_to_break_away"#, std::env::current_exe().unwrap().display());
+    let model = Model::start([run(&itself).with(json!({"timeout_seconds": 5})), say("Stopped.")]);
+    let scene = Scene::trusting(&model).flags(&["--shell", "cmd"]).env("BREAK_AWAY", "1");
+    let mut script = scene.script();
+    script.send("go").until("Stopped.");
+    has!(model.results()[0], "timed out");
+    has!(scene.read("one"), "started");
+    assert!(!is_in_use(&scene, "one"));
+}
+
+#[test]
+fn a_file_that_is_open_can_be_edited_and_undone_and_stays_the_same_file() {
+    use std::os::windows::fs::OpenOptionsExt;
+    const SHARE_READ_AND_WRITE: u32 = 3;
+    let model = Model::start([crate::files::edit("f", "old", "newer")]);
+    let scene = Scene::trusting(&model);
+    let mut open = std::fs::File::options()
+        .read(true)
+        .share_mode(SHARE_READ_AND_WRITE)
+        .open(scene.write("f", "old"))
+        .unwrap();
+    let mut text = || std::io::Seek::rewind(&mut open).and_then(|()| std::io::read_to_string(&open)).unwrap();
+    let mut script = scene.script();
+    script.send("go").until("Done.");
+    assert_eq!(text(), "newer");
+    script.send("/undo");
+    script.finish();
+    assert_eq!(text(), "old");
+}
+
+/// Wine skips these by this module's name.
+mod real_windows {
+    use super::*;
+
+    fn system(program: &str, args: &[&str]) -> String {
+        let output = std::process::Command::new(program).args(args).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    #[test]
+    fn an_edit_keeps_the_access_control_list() {
+        let model = Model::start([crate::files::edit("f", "old", "new")]);
+        let scene = Scene::trusting(&model);
+        let path = scene.write("f", "old").display().to_string();
+        system("icacls", &[&path, "/grant", "*S-1-5-32-546:R"]);
+        let before = system("icacls", &[&path]);
+        scene.exec();
+        assert_eq!((scene.read("f"), system("icacls", &[&path])), ("new".into(), before));
+    }
+
+    #[test]
+    #[ignore = "needs the administrative shares, and the letter Y"]
+    fn a_workspace_on_a_share_or_a_mapped_drive_has_its_files_inside() {
+        let scene = Scene::new();
+        scene.write("f", "read unasked");
+        let share = format!(r"\\localhost\{}", scene.work.to_str().unwrap().replacen(':', "$", 1));
+        system("net", &["use", "Y:", &share]);
+        let models = [share.as_str(), "Y:"].map(|folder| {
+            let model = Model::start([crate::files::read(&format!(r"{folder}\f")), run("type f")]);
+            Scene::asking(&model)
+                .flags(&["--shell", "cmd", "-C", &format!(r"{folder}\")])
+                .peri(&["exec", "go"], "");
+            model
+        });
+        system("net", &["use", "Y:", "/delete", "/yes"]);
+        models.iter().for_each(|model| has!(model.results()[0], "read unasked"));
+        has!(models[1].results()[1], "read unasked");
+    }
+
+    #[test]
+    #[ignore = "needs Git Bash"]
+    fn a_timeout_ends_what_git_bash_has_forked() {
+        let model =
+            Model::start([run(&format!("{FOR_EVER} >one & wait")).with(json!({"timeout_seconds": 8}))]);
+        let scene = Scene::trusting(&model).flags(&["--shell", "Git Bash"]);
+        scene.exec();
+        assert!(!is_in_use(&scene, "one"));
+    }
+}
+
 /// These need the stand-in, so a real Windows host skips them by this module's name.
 mod stand_in_wsl {
     use super::*;
@@ -129,10 +223,7 @@ mod stand_in_wsl {
         let listed = script.send("/shell").until("Choose with");
         has!(listed, "* Automatic (PowerShell)", "Command Prompt", "  Ubuntu ", "  A b ", "  Дебиан ");
         assert_eq!(scene.read("../calls"), "--list|--quiet\n");
-        has!(
-            script.send("/shell wsl A b").until("Choose with"),
-            "There is no distribution with the supplied name."
-        );
+        has!(script.send("/shell wsl A b").until("Choose with"), "Bash", "WSL: A b");
         let inside = script.send("/shell wsl Дебиан").until("Choose with");
         let id =
             inside.lines().find(|line| line.contains("Dash")).unwrap().split_whitespace().last().unwrap();
@@ -144,7 +235,7 @@ mod stand_in_wsl {
             "Linux\n/usr/bin/dash work a\\\"b\n"
         );
         let expected = format!(
-            "--distribution|A b|--exec|/bin/sh\n--distribution|Дебиан|--exec|/bin/sh\n--distribution|Дебиан|--cd|{}|--exec|/bin/sh\n",
+            "--distribution-id|{{00000000-0000-0000-0000-0000000000ab}}|--exec|/bin/sh\n--distribution|Дебиан|--exec|/bin/sh\n--distribution|Дебиан|--cd|{}|--exec|/bin/sh\n",
             scene.work.display()
         );
         assert_eq!(scene.read("../calls"), format!("--list|--quiet\n{expected}"));

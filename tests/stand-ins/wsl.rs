@@ -7,6 +7,8 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
 const DISTRIBUTIONS: [&str; 3] = ["Ubuntu", "A b", "Дебиан"];
+/// As `scripts/wine-test` registers it.
+const ID_OF_A_B: &str = "{00000000-0000-0000-0000-0000000000ab}";
 
 /// Its own text is UTF-16 unless `WSL_UTF8` is exactly 1.
 fn say(text: &str) -> io::Result<()> {
@@ -31,13 +33,19 @@ fn main() -> io::Result<()> {
             std::thread::park();
         },
         (Ok("fail"), _) => say("The service is not running.\n").map(|()| -1)?,
+        (_, args) if args.contains(&"") => say("The parameter is incorrect.\n").map(|()| -1)?,
         (_, ["--list", "--quiet"]) => say(&(DISTRIBUTIONS.join("\n") + "\n")).map(|()| 0)?,
         // A name with a space arrives in quotes, which it does not remove.
         (_, ["--distribution", name, ..]) if name.contains(' ') || !DISTRIBUTIONS.contains(name) => {
             say("There is no distribution with the supplied name.\n").map(|()| -1)?
         }
-        (_, ["--distribution", _, "--cd", folder, "--exec", command @ ..]) => relay(folder, command)?,
-        (_, ["--distribution", _, "--exec", command @ ..]) => relay("", command)?,
+        (_, ["--distribution-id", id, ..]) if *id != ID_OF_A_B => {
+            say("There is no such ID.\n").map(|()| -1)?
+        }
+        (_, ["--distribution" | "--distribution-id", _, "--cd", folder, "--exec", command @ ..]) => {
+            relay(folder, command)?
+        }
+        (_, ["--distribution" | "--distribution-id", _, "--exec", command @ ..]) => relay("", command)?,
         _ => say("Invalid command line argument.\n").map(|()| -1)?,
     };
     std::process::exit(code)
