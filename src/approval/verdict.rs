@@ -22,6 +22,17 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The concerns in words. Neighbouring parts with one reason share a line.
+    pub fn reasons(&self) -> Vec<String> {
+        let alike = |a: &Concern, b: &Concern| a.reason == b.reason && a.part.is_some() && b.part.is_some();
+        let line = |concerns: &[Concern]| {
+            let parts: Vec<_> = concerns.iter().filter_map(|concern| concern.part.as_deref()).collect();
+            Concern { part: (!parts.is_empty()).then(|| parts.join("`, `")), ..concerns[0].clone() }
+                .to_string()
+        };
+        self.concerns.chunk_by(alike).map(line).collect()
+    }
+
     pub fn is_allowed(&self) -> bool {
         self.denied_by.is_none() && self.concerns.is_empty()
     }

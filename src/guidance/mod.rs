@@ -53,7 +53,7 @@ impl Source {
         if is_secret(&target) || self.bound.as_ref().is_some_and(|bound| !target.starts_with(bound)) {
             return Err(io::Error::other("it leads to a secret, or out of the repository"));
         }
-        files::read(path, LARGEST_FILE).map(|bytes| files::decode(&bytes))
+        files::read(path, LARGEST_FILE).map(|bytes| files::decode(&bytes).replace('\r', "\n"))
     }
 }
 

@@ -16,8 +16,8 @@ const MODES_OFF: &str = "\x1b[?2026l\x1b[?1007l\x1b[?1007r\x1b[?1004l\x1b[?2004l
 
 /// The kitty keyboard protocol, by which Shift-Enter differs from Enter. Other terminals ignore these, and a Windows
 /// console reports Shift by itself.
-const KEYBOARD_ON: &str = if cfg!(unix) { "\x1b[>5u" } else { "" };
-const KEYBOARD_OFF: &str = if cfg!(unix) { "\x1b[<u" } else { "" };
+pub const KEYBOARD_ON: &str = if cfg!(unix) { "\x1b[>5u" } else { "" };
+pub const KEYBOARD_OFF: &str = if cfg!(unix) { "\x1b[<u" } else { "" };
 
 #[derive(Debug, PartialEq)]
 pub enum Request {

@@ -111,7 +111,7 @@ fn the_parts_of_the_tui_are_layered_too() {
         let text = std::fs::read_to_string(file.path()).unwrap();
         // A part names another only by its full path, which is what this test follows.
         let is_top = file.depth() == 1 || file.file_name() == "mod.rs";
-        let code = text.split("#[cfg(test)]").next().unwrap();
+        let code = text.split("mod tests {").next().unwrap();
         assert!(!code.contains(if is_top { "super::" } else { "super::super" }), "{}", file.path().display());
         let named = code.split("crate::tui::").skip(1).map(|rest| rest.split([':', ';']).next().unwrap());
         uses.entry(part.to_owned())

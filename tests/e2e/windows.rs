@@ -116,13 +116,12 @@ fn a_powershell_job_from_launch_to_its_end() {
 #[test]
 fn a_program_that_asks_to_break_away_starts_and_is_still_stopped() {
     use std::os::windows::process::CommandExt;
+
+    use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
     if std::env::var_os("BREAK_AWAY").is_some() {
         let mut program = std::process::Command::new("cmd.exe");
         program.raw_arg(format!("/c (echo started& {FOR_EVER}) >one"));
-        program
-            .creation_flags(windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB)
-            .status()
-            .unwrap();
+        program.creation_flags(CREATE_BREAKAWAY_FROM_JOB | CREATE_NO_WINDOW).status().unwrap();
         return;
     }
     let itself = format!(r#""{}" asks_to_break_away"#, std::env::current_exe().unwrap().display());

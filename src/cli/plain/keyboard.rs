@@ -11,7 +11,7 @@ use futures::StreamExt;
 use crate::cli::printer::Printer;
 use crate::tui::burst::Bursts;
 use crate::tui::line_editor::{ERASE_ROW, LineEditor};
-use crate::tui::terminal::suspend;
+use crate::tui::terminal::{KEYBOARD_OFF, KEYBOARD_ON, suspend};
 
 /// The terminal in raw mode, until this is dropped.
 pub struct Keyboard {
@@ -76,13 +76,13 @@ fn take_over() -> io::Result<EventStream> {
     terminal::enable_raw_mode()?;
     #[cfg(windows)]
     crossterm::ansi_support::supports_ansi();
-    execute!(io::stdout(), Print("\x1b[?2004h"))?;
+    execute!(io::stdout(), Print("\x1b[?2004h"), Print(KEYBOARD_ON))?;
     Ok(EventStream::new())
 }
 
 fn give_back() {
     // The terminal may have gone, and then there is nothing to restore.
-    let _ = execute!(io::stdout(), Print("\x1b[?2004l"));
+    let _ = execute!(io::stdout(), Print(KEYBOARD_OFF), Print("\x1b[?2004l"));
     let _ = terminal::disable_raw_mode();
 }
 

@@ -74,9 +74,15 @@ fn rules_menu(state: &State) -> Menu {
 pub fn untrusted_warning(state: &State) -> Option<String> {
     let warning = |(path, settings): &(&Path, String)| {
         let settings = revealed(settings.trim());
+        let path = path.display();
+        // On a small screen, only the end of a long list is in view.
+        let reminder = if settings.lines().count() > 8 {
+            format!("\n/trust accepts these settings of {path}.")
+        } else {
+            String::new()
+        };
         format!(
-            "{} has settings that are ignored until you accept them with /trust:\n{settings}",
-            path.display()
+            "{path} has settings that are ignored until you accept them with /trust:\n{settings}{reminder}"
         )
     };
     let warnings: Vec<_> = state.settings.untrusted().iter().map(warning).collect();

@@ -16,7 +16,7 @@ impl Context {
         mode: ApprovalMode,
     ) -> Result<Option<Answer>, ToolError> {
         let services = &self.executor.services;
-        let reasons: Vec<_> = verdict.concerns.iter().map(ToString::to_string).collect();
+        let reasons = verdict.reasons();
         if !services.asker.attended {
             services.asker.count_refusal();
             return Err(ToolError::Unattended {

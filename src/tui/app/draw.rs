@@ -17,7 +17,6 @@ use crate::tui::text::row::{Row, clean, shorten};
 use crate::tui::text::theme;
 use crate::tui::transcript::entry::Body;
 
-const SUGGESTION_ROWS: usize = 8;
 const QUEUE_ROWS: usize = 3;
 
 /// Takes up to `rows` from the bottom of `area`.
@@ -100,8 +99,7 @@ impl App {
             put(frame, &mut area, [Span::styled(hint, theme::DIM)]);
             rule(frame, &mut area);
         } else {
-            let suggestions =
-                self.suggestions.lines(width, SUGGESTION_ROWS.min(usize::from(area.height) / 2));
+            let suggestions = self.suggestions.lines(width, usize::from(area.height) / 2);
             put(frame, &mut area, suggestions);
             self.draw_composer(frame, &mut area, true);
             let returned = self.returned.lines(width, usize::from(area.height) / 2);

@@ -216,9 +216,7 @@ impl ApprovalPanel {
         if self.subject.1 != width {
             let mut margin = Margin::indent(2).then("│ ", theme::DIM, true);
             let subject = match &self.question.call.action {
-                Action::Edit { diff, .. } => {
-                    diff_rows(&with_line_numbers(&revealed(diff)), &mut margin, width)
-                }
+                Action::Edit { diff, .. } => diff_rows(&with_line_numbers(&revealed(diff)), &margin, width),
                 action => margin.text(&revealed(action.heading().1), theme::BOLD, width),
             };
             self.subject = (subject, width);

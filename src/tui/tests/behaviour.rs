@@ -291,7 +291,7 @@ fn powershell_is_coloured_too() {
     let colour = |word| rig.terminal.backend().buffer()[(line.find(word).unwrap() as u16, y as u16)].fg;
     assert_eq!(
         ["if", "$x", "gci", "C:", "-Force"].map(colour),
-        [Color::Magenta, Color::Cyan, Color::Cyan, Color::Green, Color::Reset]
+        [Color::Magenta, Color::LightBlue, Color::LightBlue, Color::Green, Color::Reset]
     );
 }
 
@@ -328,4 +328,12 @@ fn a_childs_cards_come_before_its_report() {
         ])
         .screen();
     assert!(screen.find("a listing").unwrap() < screen.find("the report").unwrap(), "{screen}");
+}
+
+#[test]
+fn a_long_line_of_a_diff_wraps_clear_of_its_number() {
+    let diff = format!("@@ -0,0 +1 @@\n+{}end\n", "word ".repeat(7));
+    let edit = Call { action: Action::Edit { path: "f".into(), diff, is_new: true }, ..command(1, "") };
+    let screen = Rig::new(40, 20).events([Event::CallStart(edit)]).screen();
+    assert!(screen.contains("│ + 1  word") && screen.contains("│      word end"), "{screen}");
 }

@@ -34,14 +34,25 @@ pub fn language(syntax: Syntax) -> &'static str {
     }
 }
 
-pub fn diff_rows(diff: &str, margin: &mut Margin, width: usize) -> Vec<Row> {
+pub fn diff_rows(diff: &str, margin: &Margin, width: usize) -> Vec<Row> {
     let style = |line: &str| match line.chars().next() {
         Some('+') => theme::GOOD,
         Some('-') => theme::BAD,
         Some('@') => theme::ACCENT,
         _ => theme::DIM,
     };
-    diff.lines().flat_map(|line| margin.text(line, style(line), width)).collect()
+    let rows = |line: &str| {
+        // A line that wraps goes on beside its sign and its number, not under them.
+        let number = line.get(1..).and_then(|rest| {
+            let digits = rest.strip_prefix(' ')?.trim_start();
+            let code = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+            code.strip_prefix("  ").filter(|_| code.len() < digits.len()).map(|code| line.len() - code.len())
+        });
+        let sign = usize::from(line.starts_with(['+', '-', ' ']));
+        let (gutter, code) = line.split_at(number.filter(|_| sign == 1).unwrap_or(sign));
+        margin.clone().then(gutter, style(line), false).text(code, style(line), width)
+    };
+    diff.lines().flat_map(rows).collect()
 }
 
 /// Puts each line's number after its sign: the old one for a line that was removed, and else the new one.
@@ -118,7 +129,7 @@ impl Card {
         if let Action::Edit { diff, .. } = &self.call.action {
             let most = screen_height.saturating_sub(ROWS_BESIDE_DIFF).max(FEWEST_DIFF_ROWS);
             let shown: String = diff.split_inclusive('\n').take(most + 1).collect();
-            let diff = diff_rows(&with_line_numbers(&shown), &mut margin, width);
+            let diff = diff_rows(&with_line_numbers(&shown), &margin, width);
             folded |= diff.len() > most;
             rows.extend(diff.into_iter().take(most));
         }
@@ -129,7 +140,7 @@ impl Card {
             let shown = if self.end.as_ref().is_some_and(|end| end.is_error) {
                 margin.text(tail, theme::PLAIN, width)
             } else if self.call.by_user && output.contains("\n@@ -") {
-                diff_rows(tail, &mut margin, width)
+                diff_rows(tail, &margin, width)
             } else {
                 margin.verbatim(tail, theme::DIM, width)
             };

@@ -149,7 +149,7 @@ impl Entry {
                 Margin::default().verbatim(text.strip_suffix('\n').unwrap_or(text), theme::PLAIN, width)
             }
             Body::FileDiff(file) => Margin::indent(2).verbatim(&file.heading(), theme::DIM, width),
-            Body::Diff(text) => card::diff_rows(text, &mut Margin::default(), width),
+            Body::Diff(text) => card::diff_rows(text, &Margin::default(), width),
         };
     }
 }
