@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod checkpoints;
 #[cfg(target_os = "linux")]
+mod containers;
+#[cfg(target_os = "linux")]
 mod features;
 #[cfg(target_os = "linux")]
 mod headline;
@@ -18,6 +20,7 @@ fn main() {
     headline::run_all();
     features::run_all();
     checkpoints::run_all();
+    containers::run_all();
 }
 
 #[cfg(not(target_os = "linux"))]
