@@ -51,7 +51,7 @@ fn the_tables_of_commands_and_keys() {
 
 #[test]
 fn the_examples_of_settings_are_valid() {
-    for name in ["settings", "approvals", "remote", "models"] {
+    for name in ["settings", "approvals", "mcp", "models"] {
         // As a project's file they are checked, but no server in them is started.
         let scene = Scene::new();
         scene.write(
