@@ -188,7 +188,7 @@ impl Agent {
 
     /// Gets the next reply. If the provider rejects the conversation as it is, this changes it and asks again.
     async fn next_reply(&mut self, model: &Model, cancel: &CancellationToken) -> Result<Reply, TurnError> {
-        let prefix = cancel.run_until_cancelled(self.prefix()).await.ok_or(TurnError::Interrupted)??;
+        let mut prefix = cancel.run_until_cancelled(self.prefix()).await.ok_or(TurnError::Interrupted)??;
         self.conversation.set_prefix_tokens(prefix.tokens());
         self.make_room(model, &prefix, cancel).await?;
         let mut compactions = [Unseen::Keep, Unseen::Summarise].into_iter();
@@ -200,6 +200,9 @@ impl Agent {
             };
             match error {
                 ModelError::StaleReasoning(_) if self.conversation.forget_reasoning() => {}
+                ModelError::BadRequest(answer) if self.shared.mcp.leave_out(&answer, &prefix.tools) => {
+                    prefix = self.prefix().await?;
+                }
                 // A rejection in unknown words may be about an image too, and would then block every later request.
                 ModelError::Images(answer) | ModelError::BadRequest(answer)
                     if self.conversation.forget_images(&answer) =>

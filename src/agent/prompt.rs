@@ -42,11 +42,12 @@ impl Prefix {
         instructions: &str,
         surroundings: &str,
     ) -> Self {
-        let system = system(executor, shell, instructions, surroundings);
+        let of_servers = mcp.instructions();
+        let system = system(executor, shell, &[instructions, &of_servers].concat(), surroundings);
         let tools = executor.specs(shell);
         let instruction_tokens = estimate_text(instructions);
-        let mut own_tokens = estimate_text(&system) - instruction_tokens;
-        let mut mcp_tokens = 0;
+        let mut mcp_tokens = estimate_text(&of_servers);
+        let mut own_tokens = estimate_text(&system) - instruction_tokens - mcp_tokens;
         for tool in &tools {
             let total = if mcp.has_tool(&tool.name) { &mut mcp_tokens } else { &mut own_tokens };
             *total += estimate_text(&tool.description) + estimate_text(&tool.parameters.to_string());

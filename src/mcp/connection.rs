@@ -1,182 +1,300 @@
-//! One server's life: start it, list its tools, and notice its end.
+//! One connection to a server: start it, list its tools, and notice its end.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::service::{NotificationContext, RoleClient};
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::model::{
+    ClientConfig, ElicitRequestParams, ElicitResult, ErrorCode, Implementation, ProtocolVersion,
+    SubscriptionFilter,
+};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, Peer, RequestContext,
+    RoleClient, ServiceError,
+};
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::streamable_http_client::{
+    AuthRequiredError, InsufficientScopeError, StreamableHttpClientTransportConfig,
+};
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
-use rmcp::{ClientHandler, ServiceExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use rmcp::{ClientHandler, ErrorData};
 use tokio::sync::Notify;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
+use super::catalogue::Offer;
+use super::stdio::Program;
+use super::tokens::Tokens;
 use super::{Mcp, State};
 use crate::net::root_cause;
-use crate::output::{Capture, last_lines};
-use crate::process::{GRACE, Invocation, Io, Process};
-use crate::protocol::Level;
 use crate::settings::McpServer;
 
 /// Long enough for `npx` to fetch a package.
-const STARTUP: Duration = Duration::from_secs(60);
-const LARGEST_MESSAGE: usize = 16 << 20;
-const CHUNK: usize = 64 * 1024;
+pub const STARTUP: Duration = Duration::from_secs(60);
+pub const LARGEST_MESSAGE: usize = 16 << 20;
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub type Failure = Box<dyn Error + Send + Sync>;
 
-pub async fn run(mcp: Arc<Mcp>, name: String, server: McpServer) {
-    // The first frame comes first.
-    tokio::task::yield_now().await;
-    if !server.unknown.is_empty() {
-        let keys = server.unknown.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        mcp.events
-            .notice(Level::Warning, format!("The MCP server {name} has keys that peri ignores: {keys}"));
-    }
-    let ending = connect(&mcp, &name, server).await;
-    if !mcp.closing.is_cancelled() {
-        mcp.set(
-            &name,
-            State::Failed(ending.unwrap_or_else(|error| format!("could not be started: {error}"))),
-        );
+#[derive(Clone)]
+pub struct Connection {
+    mcp: Arc<Mcp>,
+    name: String,
+    stop: CancellationToken,
+    tools_changed: Arc<Notify>,
+}
+
+/// How a connection has ended.
+enum Ending {
+    /// The server answered `initialize` with an error, as one does that speaks only the versions without it.
+    Unwelcome(String),
+    Other(String),
+}
+
+impl Ending {
+    fn words(self) -> String {
+        let (Self::Unwelcome(words) | Self::Other(words)) = self;
+        words
     }
 }
 
-async fn connect(mcp: &Mcp, name: &str, server: McpServer) -> Result<String, Failure> {
-    let server = server.with_variables().map_err(|variable| format!("the variable {variable} is not set"))?;
-    match (server.transport.as_deref().map(str::to_lowercase).as_deref(), &server.command, &server.url) {
-        (None, Some(command), None) | (Some("stdio"), Some(command), _) => {
-            over_stdio(mcp, name, command, &server).await
-        }
-        (None, None, Some(url)) | (Some("http" | "streamable-http"), _, Some(url)) => {
-            over_http(mcp, name, url, &server).await
-        }
-        (None | Some("stdio" | "http" | "streamable-http"), ..) => {
-            Err("it needs `command` for stdio, or `url` for http".into())
-        }
-        (Some(other), ..) => Err(format!("its type is `{other}`, and peri speaks `stdio` and `http`").into()),
+impl ClientHandler for Connection {
+    fn get_info(&self) -> ClientConfig {
+        let mut info = ClientConfig::default();
+        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        info.client_info = Implementation::new("periwinkle", env!("CARGO_PKG_VERSION"));
+        info.capabilities.elicitation = serde_json::from_str(r#"{"form": {}}"#).ok();
+        info
     }
-}
 
-/// Hears that a server's tools have changed.
-struct Listener(Arc<Notify>);
-
-impl ClientHandler for Listener {
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
+        self.tools_changed.notify_one();
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let filled = context.ct.run_until_cancelled(self.mcp.fill_in(&self.name, request)).await;
+        filled.ok_or_else(|| ErrorData::internal_error("cancelled", None))
     }
 }
 
-/// Returns how it ended.
-async fn serve(
-    mcp: &Mcp,
-    name: &str,
-    server: &McpServer,
-    transport: impl Transport<RoleClient> + 'static,
-) -> String {
-    let changed = Arc::new(Notify::new());
-    let greet = async {
-        let service = Listener(changed.clone()).serve(transport).await?;
-        Ok::<_, Failure>((service.list_all_tools().await?, service))
-    };
-    let life = async {
-        match timeout(STARTUP, greet).await {
-            Err(_) => format!("did not answer within {} seconds", STARTUP.as_secs()),
-            Ok(Err(error)) => format!("failed: {}", root_cause(&*error)),
-            Ok(Ok((tools, service))) => {
-                let peer = service.peer().clone();
-                mcp.set(name, State::ready(name, server, &peer, tools));
-                let follow = async {
-                    loop {
-                        changed.notified().await;
-                        if let Ok(Ok(tools)) = timeout(STARTUP, peer.list_all_tools()).await {
-                            mcp.set(name, State::ready(name, server, &peer, tools));
-                        }
-                        // A server may announce a change whenever it is asked.
-                        tokio::time::sleep(Duration::from_secs(1)).await;
-                    }
-                };
-                tokio::select! {
-                    _ = service.waiting() => {}
-                    () = follow => {}
-                }
-                "has ended".into()
+impl Connection {
+    pub fn new(mcp: Arc<Mcp>, name: &str, stop: CancellationToken) -> Self {
+        Self { mcp, name: name.to_owned(), stop, tools_changed: Arc::default() }
+    }
+
+    pub async fn run(self, server: McpServer) {
+        // The first frame comes first.
+        tokio::task::yield_now().await;
+        let ending =
+            self.connect(server).await.unwrap_or_else(|error| format!("could not be started: {error}"));
+        if !self.stop.is_cancelled() {
+            self.mcp.warn(&self.name, &ending);
+            self.mcp.update(&self.name, |server| server.state = State::Stopped(ending));
+        }
+    }
+
+    async fn connect(&self, server: McpServer) -> Result<String, Failure> {
+        let server =
+            server.with_variables().map_err(|variable| format!("the variable {variable} is not set"))?;
+        match (server.transport.as_deref().map(str::to_lowercase).as_deref(), &server.command, &server.url) {
+            (None, Some(command), None) | (Some("stdio"), Some(command), _) => {
+                self.over_stdio(command, &server).await
+            }
+            (None, None, Some(url)) | (Some("http" | "streamable-http"), _, Some(url)) => {
+                self.over_http(url, &server).await
+            }
+            (None | Some("stdio" | "http" | "streamable-http"), ..) => {
+                Err("it needs `command` for stdio, or `url` for http".into())
+            }
+            (Some(other), ..) => {
+                Err(format!("its type is `{other}`, and peri speaks `stdio` and `http`").into())
             }
         }
-    };
-    mcp.closing.run_until_cancelled(life).await.unwrap_or_default()
-}
-
-async fn over_http(mcp: &Mcp, name: &str, url: &str, server: &McpServer) -> Result<String, Failure> {
-    let builder = crate::net::client_for(url)?;
-    let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-    let headers = server
-        .headers
-        .iter()
-        .map(|(name, value)| Ok((name.parse()?, value.parse()?)))
-        .collect::<Result<_, Failure>>()?;
-    let config = StreamableHttpClientTransportConfig::with_uri(url)
-        .custom_headers(headers)
-        .max_sse_event_size(LARGEST_MESSAGE)
-        .max_json_response_size(LARGEST_MESSAGE);
-    Ok(serve(mcp, name, server, StreamableHttpClientTransport::with_client(client, config)).await)
-}
-
-/// It is started as a command is, so that it too cannot outlive peri.
-async fn over_stdio(mcp: &Mcp, name: &str, command: &str, server: &McpServer) -> Result<String, Failure> {
-    let folder = server.cwd.as_ref().map_or(mcp.folder.clone(), |cwd| mcp.folder.join(cwd));
-    if !folder.is_dir() {
-        return Err(format!("its cwd, {}, is not a folder", folder.display()).into());
     }
-    let program = which::which_in(command, std::env::var_os("PATH"), &folder)
-        .map_err(|error| format!("{command}: {error}"))?;
-    let hidden = mcp.hidden_variables.iter().map(|name| (name.clone(), None));
-    let env =
-        hidden.chain(server.env.iter().map(|(name, value)| (name.clone(), Some(value.into())))).collect();
-    let invocation = Invocation {
-        program,
-        args: server.args.clone(),
-        folder,
-        env,
-        io: Io::Duplex,
-        ..Invocation::default()
-    };
-    let Process { mut tree, mut output, errors, input } = mcp.scratch.spawner().spawn(&invocation)?;
-    let (mut errors, input) = errors.zip(input).ok_or("it has no pipes")?;
 
-    let ((from_server, mut incoming), (mut outgoing, to_server)) =
-        (tokio::io::duplex(CHUNK), tokio::io::duplex(CHUNK));
-    tokio::spawn(async move {
-        let mut buffer = vec![0; CHUNK];
-        while let length @ 1.. = output.read(&mut buffer).await
-            && incoming.write_all(&buffer[..length]).await.is_ok()
-        {}
-    });
-    tokio::spawn(async move {
-        let mut buffer = vec![0; CHUNK];
-        while let Ok(length @ 1..) = outgoing.read(&mut buffer).await
-            && input.send(buffer[..length].to_vec())
-        {}
-    });
-    let mut capture = Capture::new(Default::default(), None, None, 0).masking(mcp.secrets.clone());
-    let complaints = tokio::spawn(async move {
-        let mut buffer = vec![0; CHUNK];
-        while let length @ 1.. = errors.read(&mut buffer).await {
-            capture.feed(&buffer[..length]);
-            tokio::task::yield_now().await;
+    /// Older programs ignore the newer greeting or die of it, so the older one is tried first.
+    async fn over_stdio(&self, command: &str, server: &McpServer) -> Result<String, Failure> {
+        let mut lifecycle = ClientLifecycleMode::Initialize;
+        loop {
+            let (mut program, transport) = Program::start(&self.mcp.surroundings, command, server)?;
+            let ending = tokio::select! {
+                biased;
+                ending = self.serve(server, transport, lifecycle.clone()) => ending,
+                exit = program.exited() => Ending::Other(format!("has ended ({exit})")),
+            };
+            let last_words = program.end().await;
+            match ending {
+                Ending::Unwelcome(_) if lifecycle == ClientLifecycleMode::Initialize => {
+                    lifecycle =
+                        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] }
+                }
+                ending => return Ok(format!("{}\n{last_words}", ending.words()).trim_end().to_owned()),
+            }
         }
-        capture.finish(false);
-        capture.excerpt()
-    });
+    }
 
-    let transport =
-        AsyncRwTransport::new_client(from_server, to_server).with_max_line_length(LARGEST_MESSAGE);
-    let ending = tokio::select! {
-        exit = tree.exited() => format!("has ended ({exit})"),
-        ending = serve(mcp, name, server, transport) => ending,
-    };
-    tree.stop(GRACE).await;
-    let said = timeout(GRACE / 10, complaints).await.ok().and_then(Result::ok).unwrap_or_default();
-    Ok(format!("{ending}\n{}", last_lines(&said, 5, 1000)).trim_end().to_owned())
+    async fn over_http(&self, url: &str, server: &McpServer) -> Result<String, Failure> {
+        let builder = crate::net::client_for(url)?;
+        let client = tokio::task::spawn_blocking(|| builder.build()).await??;
+        let headers = server.headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?)));
+        let config = StreamableHttpClientTransportConfig::with_uri(url)
+            .custom_headers(headers.collect::<Result<_, Failure>>()?)
+            .max_sse_event_size(LARGEST_MESSAGE)
+            .max_json_response_size(LARGEST_MESSAGE);
+        let lifecycle = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::LATEST],
+            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+        };
+        let tokens = Tokens::of(&self.mcp.surroundings, url);
+        let Some(manager) = self.stop.run_until_cancelled(tokens.signed_in(server)).await else {
+            return Ok(String::new());
+        };
+        let ending = match manager? {
+            Some(manager) => {
+                let transport =
+                    StreamableHttpClientTransport::with_client(AuthClient::new(client, manager), config);
+                self.serve(server, transport, lifecycle).await
+            }
+            None => {
+                self.serve(server, StreamableHttpClientTransport::with_client(client, config), lifecycle)
+                    .await
+            }
+        };
+        Ok(ending.words())
+    }
+
+    async fn serve(
+        &self,
+        server: &McpServer,
+        transport: impl Transport<RoleClient> + 'static,
+        lifecycle: ClientLifecycleMode,
+    ) -> Ending {
+        let greet = async {
+            let service = self
+                .clone()
+                .serve_with_lifecycle(transport, lifecycle)
+                .await
+                .map_err(|error| self.refusal(error))?;
+            let listed = self.list(server, service.peer()).await;
+            listed.map_err(|error| Ending::Other(self.mcp.explain(&self.name, &error)))?;
+            Ok(service)
+        };
+        let life = async {
+            let service = match timeout(STARTUP, greet).await {
+                Err(_) => {
+                    return Ending::Other(format!("did not answer within {} seconds", STARTUP.as_secs()));
+                }
+                Ok(Err(ending)) => return ending,
+                Ok(Ok(service)) => service,
+            };
+            let peer = service.peer().clone();
+            tokio::select! {
+                _ = service.waiting() => {}
+                _ = async { tokio::join!(self.subscribe(&peer), self.follow_changes(server, &peer)) } => {}
+            }
+            Ending::Other("has ended".into())
+        };
+        self.stop.run_until_cancelled(life).await.unwrap_or(Ending::Other(String::new()))
+    }
+
+    fn refusal(&self, error: ClientInitializeError) -> Ending {
+        match error {
+            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => self.refusal(*fallback),
+            ClientInitializeError::JsonRpcError(error) => {
+                Ending::Unwelcome(format!("refused: {}", error.message))
+            }
+            ClientInitializeError::TransportError { error, .. } => {
+                Ending::Other(self.mcp.explain(&self.name, &ServiceError::TransportSend(error)))
+            }
+            ClientInitializeError::ConnectionClosed(_) => Ending::Other("has ended".into()),
+            ClientInitializeError::NoCompatibleProtocolVersion { server_supported, .. } => {
+                let versions: Vec<_> = server_supported.iter().map(ToString::to_string).collect();
+                Ending::Other(format!(
+                    "speaks only versions of the protocol that peri does not: {}",
+                    versions.join(", ")
+                ))
+            }
+            _ => Ending::Other("does not answer as an MCP server does".into()),
+        }
+    }
+
+    /// Asks for the tools, and makes the server ready.
+    async fn list(&self, server: &McpServer, peer: &Peer<RoleClient>) -> Result<(), ServiceError> {
+        let info = peer.peer_info();
+        // Some servers have tools without saying so, and one that says so may have no way to list them.
+        let mut tools = match peer.list_all_tools().await {
+            Err(ServiceError::McpError(error))
+                if error.code == ErrorCode::METHOD_NOT_FOUND
+                    || info.as_ref().is_some_and(|info| info.capabilities.tools.is_none()) =>
+            {
+                Vec::new()
+            }
+            tools => tools?,
+        };
+        tools.retain(|tool| {
+            server.enabled_tools.as_ref().is_none_or(|names| names.iter().any(|name| *name == tool.name))
+        });
+        let (offer, problems) =
+            Offer::new(&self.name, tools, info.as_ref().and_then(|info| info.instructions.as_deref()));
+        problems.iter().for_each(|problem| self.mcp.warn(&self.name, problem));
+        self.mcp.update(&self.name, |server| {
+            server.offer = offer;
+            server.state = State::Ready { peer: peer.clone(), unreachable: None };
+        });
+        Ok(())
+    }
+
+    /// In the versions without `initialize`, a server announces changes only to a client that has asked.
+    async fn subscribe(&self, peer: &Peer<RoleClient>) {
+        let announces = peer.peer_info().is_some_and(|info| {
+            !info.protocol_version.has_initialize()
+                && info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
+        });
+        if announces
+            && let Ok(mut changes) =
+                peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
+        {
+            while let Ok(Some(_)) = changes.next().await {
+                self.tools_changed.notify_one();
+            }
+        }
+    }
+
+    async fn follow_changes(&self, server: &McpServer, peer: &Peer<RoleClient>) {
+        loop {
+            self.tools_changed.notified().await;
+            // On a failure, the list stays as it was.
+            let _ = timeout(STARTUP, self.list(server, peer)).await;
+            // A server may announce a change whenever it is asked.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+impl Mcp {
+    /// Says what went wrong, in words that follow the server's name. Notes if the server wants the user to sign in.
+    pub(super) fn explain(&self, name: &str, error: &ServiceError) -> String {
+        let challenge = |cause: &(dyn Error + 'static)| match cause.downcast_ref::<AuthRequiredError>() {
+            Some(error) => Some((error.www_authenticate_header.clone(), "wants the user to sign in")),
+            None => Some((
+                cause.downcast_ref::<InsufficientScopeError>()?.www_authenticate_header.clone(),
+                "wants the user to sign in with more rights",
+            )),
+        };
+        let mut causes =
+            std::iter::successors(Some(error as &(dyn Error + 'static)), |&cause| cause.source());
+        match (causes.find_map(challenge), error) {
+            (Some((challenge, want)), _) => {
+                self.update(name, |server| server.challenge = Some(challenge));
+                format!("{want}: /mcp login {name}")
+            }
+            (None, ServiceError::TransportSend(_)) => format!("could not be reached: {}", root_cause(error)),
+            (None, ServiceError::McpError(error)) => format!("failed: {}", error.message),
+            (None, ServiceError::TransportClosed) => "ended before it answered".into(),
+            (None, error) => format!("failed: {}", root_cause(error)),
+        }
+    }
 }

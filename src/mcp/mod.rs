@@ -1,33 +1,38 @@
-//! Tools from MCP servers. Only this module knows the MCP library.
+//! Tools from MCP servers. This file keeps the list of servers, and `connection` runs each one.
 
+mod call;
+mod catalogue;
 mod connection;
+mod forms;
 mod output;
+mod schema;
+mod sign_in;
+mod stdio;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, JsonObject, Tool};
-use rmcp::service::{Peer, PeerRequestOptions, RoleClient, ServiceError};
+use parking_lot::Mutex;
+use rmcp::service::{Peer, RoleClient};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::catalogue::Offer;
+pub use self::catalogue::SEARCH_TOOL;
 pub use self::output::ToolOutput;
-use crate::files;
-use crate::net::root_cause;
 use crate::output::first_line;
 use crate::process::Scratch;
-use crate::protocol::ToolSpec;
-use crate::protocol::{Events, Level};
+use crate::protocol::{Asker, Events, Level};
 use crate::secrets::Secrets;
-use crate::settings::McpServer;
+use crate::settings::{McpServer, SettingsStore};
 
 /// A request to the model waits this long after a server's start for its tools. Those of a slower one join later.
 const AWAITED: Duration = Duration::from_secs(5);
-const LONGEST_CALL: Duration = Duration::from_secs(600);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the MCP server {server} {problem}")]
@@ -36,54 +41,63 @@ pub struct McpError {
     problem: String,
 }
 
+impl McpError {
+    fn new(server: &str, problem: impl AsRef<str>) -> Self {
+        Self { server: server.to_owned(), problem: first_line(problem.as_ref(), 2000) }
+    }
+}
+
+/// What the servers are run with.
+pub struct Surroundings {
+    pub scratch: Arc<Scratch>,
+    pub folder: PathBuf,
+    pub tokens_folder: PathBuf,
+    pub hidden_variables: Vec<String>,
+    pub secrets: Arc<Secrets>,
+    pub settings: Arc<SettingsStore>,
+    pub asker: Arc<Asker>,
+    pub events: Events,
+    /// There is only one turn, which therefore waits for every server.
+    pub waits_for_all: bool,
+}
+
+struct Server {
+    settings: McpServer,
+    state: State,
+    /// This stays when the server ends, so that a call can start it again.
+    offer: Offer,
+    /// The server's last `WWW-Authenticate`, until it is started afresh. It wants the user to sign in.
+    challenge: Option<String>,
+    /// Ends the present connection.
+    stop: CancellationToken,
+}
+
 enum State {
     Starting(Instant),
     Ready {
         peer: Peer<RoleClient>,
-        /// Each under the name that the model knows it by.
-        tools: BTreeMap<String, Tool>,
-        /// Why the last call did not get there. An HTTP server may come back, so its tools stay.
+        /// Why the last call did not get there.
         unreachable: Option<String>,
     },
-    Failed(String),
-}
-
-impl State {
-    fn ready(name: &str, server: &McpServer, peer: &Peer<RoleClient>, mut tools: Vec<Tool>) -> Self {
-        tools.retain(|tool| {
-            server.enabled_tools.as_ref().is_none_or(|names| names.iter().any(|name| *name == tool.name))
-        });
-        let tools = tools.into_iter().map(|tool| (tool_name(name, &tool.name), tool)).collect();
-        Self::Ready { peer: peer.clone(), tools, unreachable: None }
-    }
+    /// It has ended or could not start, as these words say.
+    Stopped(String),
 }
 
 pub struct Mcp {
-    servers: watch::Sender<BTreeMap<String, State>>,
-    scratch: Arc<Scratch>,
-    folder: PathBuf,
-    hidden_variables: Vec<String>,
-    secrets: Arc<Secrets>,
-    events: Events,
+    surroundings: Surroundings,
+    servers: watch::Sender<BTreeMap<String, Server>>,
+    /// The tools that the model has found by searching, oldest first.
+    found: Mutex<Vec<String>>,
     closing: CancellationToken,
     tasks: TaskTracker,
 }
 
 impl Mcp {
-    pub fn new(
-        scratch: Arc<Scratch>,
-        folder: PathBuf,
-        hidden_variables: Vec<String>,
-        secrets: Arc<Secrets>,
-        events: Events,
-    ) -> Arc<Self> {
+    pub fn new(surroundings: Surroundings) -> Arc<Self> {
         Arc::new(Self {
+            surroundings,
             servers: Default::default(),
-            scratch,
-            folder,
-            hidden_variables,
-            secrets,
-            events,
+            found: Mutex::default(),
             closing: Default::default(),
             tasks: Default::default(),
         })
@@ -91,147 +105,101 @@ impl Mcp {
 
     /// Starts, in the background, those that have not been started.
     pub fn start(self: &Arc<Self>, servers: &BTreeMap<String, McpServer>) {
-        for (name, server) in servers
-            .iter()
-            .filter(|(name, server)| !server.disabled && !self.servers.borrow().contains_key(*name))
-        {
-            self.set(name, State::Starting(Instant::now()));
-            self.tasks.spawn(connection::run(self.clone(), name.clone(), server.clone()));
-        }
-    }
-
-    fn set(&self, name: &str, state: State) {
-        if let State::Failed(problem) = &state {
-            self.events.notice(Level::Warning, format!("The MCP server {name} {problem}"));
-        }
-        self.servers.send_modify(|servers| _ = servers.insert(name.to_owned(), state));
-    }
-
-    /// Gives servers that have only just been started their moment.
-    pub async fn settled(&self) {
-        let started = |state: &State| if let State::Starting(at) = state { Some(*at) } else { None };
-        let Some(latest) =
-            self.servers.borrow().values().filter_map(started).max().filter(|at| at.elapsed() < AWAITED)
-        else {
-            return;
-        };
-        let mut changes = self.servers.subscribe();
-        let all_started = async {
-            changes.wait_for(|servers| servers.values().all(|state| started(state).is_none())).await.is_ok()
-        };
-        if timeout_at(latest + AWAITED, all_started).await.is_err() {
-            let servers = self.servers.borrow();
-            let slow: Vec<_> = servers
-                .iter()
-                .filter(|(_, state)| started(state).is_some())
-                .map(|(name, _)| name.as_str())
-                .collect();
-            self.events.notice(
-                Level::Warning,
-                format!("Going on without the MCP server {}, which has not answered yet.", slow.join(", ")),
-            );
-        }
-    }
-
-    pub fn specs(&self) -> Vec<ToolSpec> {
-        let spec = |(name, tool): (&String, &Tool)| {
-            let description = tool.description.as_deref().unwrap_or_default();
-            let mut parameters = (*tool.input_schema).clone();
-            parameters.remove("$schema");
-            ToolSpec {
-                name: name.clone(),
-                description: description[..description.floor_char_boundary(4000)].to_owned(),
-                parameters: parameters.into(),
+        for (name, settings) in servers {
+            if settings.disabled || self.servers.borrow().contains_key(name) {
+                continue;
             }
-        };
+            if !settings.unknown.is_empty() {
+                let keys = settings.unknown.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+                self.warn(name, &format!("has keys that peri ignores: {keys}"));
+            }
+            let server = Server {
+                settings: settings.clone(),
+                state: State::Starting(Instant::now()),
+                offer: Offer::default(),
+                challenge: None,
+                stop: CancellationToken::new(),
+            };
+            self.servers.send_modify(|servers| _ = servers.insert(name.clone(), server));
+            self.connect(name);
+        }
+    }
+
+    /// Ends any connection to the server `name`, and begins another.
+    fn connect(self: &Arc<Self>, name: &str) {
+        self.update(name, |server| {
+            std::mem::replace(&mut server.stop, self.closing.child_token()).cancel();
+            server.state = State::Starting(Instant::now());
+            let connection = connection::Connection::new(self.clone(), name, server.stop.clone());
+            self.tasks.spawn(connection.run(server.settings.clone()));
+        });
+    }
+
+    /// Starts a server afresh, and returns its state in words once it has answered.
+    pub async fn restart(self: &Arc<Self>, name: &str) -> Result<String, McpError> {
+        self.look(name, |_| ())?;
+        self.update(name, |server| server.challenge = None);
+        self.connect(name);
+        self.started(name).await;
+        self.look(name, |server| server.describe(name))
+    }
+
+    async fn started(&self, name: &str) {
+        let is_starting = |server: &Server| matches!(server.state, State::Starting(_));
+        let _ =
+            self.servers.subscribe().wait_for(|servers| !servers.get(name).is_some_and(is_starting)).await;
+    }
+
+    fn look<T>(&self, name: &str, read: impl FnOnce(&Server) -> T) -> Result<T, McpError> {
         self.servers
             .borrow()
-            .values()
-            .filter_map(|state| if let State::Ready { tools, .. } = state { Some(tools) } else { None })
-            .flatten()
-            .map(spec)
+            .get(name)
+            .map(read)
+            .ok_or_else(|| McpError::new(name, "is not set up. /mcp lists those that are."))
+    }
+
+    fn update(&self, name: &str, change: impl FnOnce(&mut Server)) {
+        self.servers.send_modify(|servers| _ = servers.get_mut(name).map(change));
+    }
+
+    fn warn(&self, name: &str, problem: &str) {
+        self.surroundings.events.notice(Level::Warning, format!("The MCP server {name} {problem}"));
+    }
+
+    /// Waits briefly for servers that are still starting, so that the next request can offer their tools.
+    pub async fn settled(&self) {
+        let starting = |servers: &BTreeMap<String, Server>| {
+            let start = |(name, server): (&String, &Server)| match server.state {
+                State::Starting(at) => Some((at, name.clone())),
+                _ => None,
+            };
+            servers.iter().filter_map(start).collect::<Vec<_>>()
+        };
+        let patience = if self.surroundings.waits_for_all { connection::STARTUP * 2 } else { AWAITED };
+        let latest = starting(&self.servers.borrow()).into_iter().map(|(at, _)| at).max();
+        let Some(latest) = latest.filter(|at| at.elapsed() < patience) else { return };
+        let mut changes = self.servers.subscribe();
+        let all_started = async { changes.wait_for(|servers| starting(servers).is_empty()).await.is_ok() };
+        if timeout_at(latest + patience, all_started).await.is_err() {
+            let slow: Vec<_> = starting(&self.servers.borrow()).into_iter().map(|(_, name)| name).collect();
+            let text =
+                format!("Going on without the MCP server {}, which has not answered yet.", slow.join(", "));
+            self.surroundings.events.notice(Level::Warning, text);
+        }
+    }
+
+    /// A line for each server.
+    pub fn describe(&self) -> Vec<String> {
+        self.servers.borrow().iter().map(|(name, server)| server.describe(name)).collect()
+    }
+
+    /// Each server's name, and whether it is one that can be signed in to.
+    pub fn names(&self) -> Vec<(String, bool)> {
+        self.servers
+            .borrow()
+            .iter()
+            .map(|(name, server)| (name.clone(), server.settings.url.is_some()))
             .collect()
-    }
-
-    fn find(&self, name: &str) -> Option<(String, Peer<RoleClient>, String)> {
-        self.servers.borrow().iter().find_map(|(server, state)| match state {
-            State::Ready { peer, tools, .. } => {
-                Some((server.clone(), peer.clone(), tools.get(name)?.name.to_string()))
-            }
-            _ => None,
-        })
-    }
-
-    pub fn has_tool(&self, name: &str) -> bool {
-        self.find(name).is_some()
-    }
-
-    /// Returns the result as text, and whether the server calls it an error.
-    pub async fn call(
-        &self,
-        name: &str,
-        arguments: JsonObject,
-        cancel: &CancellationToken,
-    ) -> Result<ToolOutput, McpError> {
-        let (server, peer, tool) = self
-            .find(name)
-            .ok_or_else(|| McpError { server: format!("of {name}"), problem: "has ended".into() })?;
-        let failed =
-            |problem: String| McpError { server: server.clone(), problem: first_line(&problem, 2000) };
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(
-            CallToolRequestParams::new(tool).with_arguments(arguments),
-        ));
-        let mut pending = peer
-            .send_cancellable_request(request, PeerRequestOptions::no_options())
-            .await
-            .map_err(|error| failed(format!("failed: {error}")))?;
-        let Some(Ok(answer)) = cancel.run_until_cancelled(timeout(LONGEST_CALL, &mut pending.rx)).await
-        else {
-            tokio::spawn(pending.cancel(None));
-            return Err(failed("did not answer within 10 minutes".into()));
-        };
-        let problem = match &answer {
-            Ok(Err(error @ ServiceError::TransportSend(_))) => {
-                Some(format!("could not be reached: {}", root_cause(error)))
-            }
-            _ => None,
-        };
-        self.servers.send_modify(|servers| {
-            if let Some(State::Ready { unreachable, .. }) = servers.get_mut(&server) {
-                unreachable.clone_from(&problem);
-            }
-        });
-        match answer.map_err(|_| failed("ended before it answered".into()))? {
-            // As JSON, so that one block of an unknown kind does not lose the others.
-            Ok(result) => match serde_json::json!(result) {
-                result if result.get("content").or(result.get("structuredContent")).is_some() => {
-                    tokio::task::spawn_blocking(move || ToolOutput::of(&result))
-                        .await
-                        .map_err(|error| failed(error.to_string()))
-                }
-                _ => Err(failed("gave an answer that is not a tool's result".into())),
-            },
-            Err(error) => Err(failed(problem.unwrap_or_else(|| format!("failed: {error}")))),
-        }
-    }
-
-    pub fn describe(&self) -> String {
-        let line = |(name, state): (&String, &State)| match state {
-            State::Starting(_) => format!("{name}: starting"),
-            State::Ready { unreachable: Some(problem), .. } => format!("{name}: {problem}"),
-            State::Ready { tools, .. } => format!(
-                "{name}: ready, {} tools ({})",
-                tools.len(),
-                first_line(&tools.values().map(|tool| &*tool.name).collect::<Vec<_>>().join(", "), 300)
-            ),
-            State::Failed(problem) => format!("{name}: {problem}"),
-        };
-        let lines: Vec<_> = self.servers.borrow().iter().map(line).collect();
-        if lines.is_empty() {
-            "No MCP server is set up. Add one under mcp-servers in settings.toml, or in .mcp.json.".into()
-        } else {
-            lines.join("\n")
-        }
     }
 
     pub async fn close(&self) {
@@ -241,9 +209,14 @@ impl Mcp {
     }
 }
 
-/// Providers accept only short names of plain characters. A name that had to change is kept unique by a digest.
-fn tool_name(server: &str, tool: &str) -> String {
-    let name = format!("mcp__{server}__{tool}");
-    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
-    if plain == name && name.len() <= 64 { name } else { format!("{plain:.57}_{:.6}", files::digest(&name)) }
+impl Server {
+    fn describe(&self, name: &str) -> String {
+        match &self.state {
+            State::Starting(_) => format!("{name}: starting"),
+            State::Ready { unreachable: Some(problem), .. } | State::Stopped(problem) => {
+                format!("{name}: {problem}")
+            }
+            State::Ready { .. } => format!("{name}: ready, {}", self.offer.summary()),
+        }
+    }
 }

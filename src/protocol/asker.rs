@@ -1,7 +1,7 @@
 //! Puts questions to the user, and routes their answers back.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -11,8 +11,7 @@ use super::{Action, Answer, Call, CallId, Event, Events, Question};
 
 /// The questions that are waiting for the user.
 pub struct Asker {
-    /// Whether anybody is there to answer.
-    pub attended: bool,
+    attended: AtomicBool,
     open: Mutex<Open>,
     last_id: AtomicU64,
     refusals: AtomicU64,
@@ -46,7 +45,17 @@ impl Drop for Closer<'_> {
 
 impl Asker {
     pub fn new(attended: bool) -> Self {
-        Self { attended, open: Mutex::default(), last_id: 0.into(), refusals: 0.into() }
+        Self { attended: attended.into(), open: Mutex::default(), last_id: 0.into(), refusals: 0.into() }
+    }
+
+    /// Whether anybody is there to answer.
+    pub fn is_attended(&self) -> bool {
+        self.attended.load(Relaxed)
+    }
+
+    /// An MCP client says only with its calls whether it can ask its user.
+    pub fn set_attended(&self, attended: bool) {
+        self.attended.store(attended, Relaxed);
     }
 
     /// An ID that no other call or question of this runtime has.
@@ -64,6 +73,8 @@ impl Asker {
             reasons: vec![reason.to_owned()],
             for_run: None,
             always: None,
+            is_editable: false,
+            stands_alone: true,
         }
     }
 

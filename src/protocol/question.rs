@@ -16,6 +16,12 @@ pub struct Question {
     pub for_run: Option<String>,
     /// What `Answer::Always` would do, if that answer is offered.
     pub always: Option<String>,
+    /// Whether `Answer::Edited` is offered.
+    #[serde(skip)]
+    pub is_editable: bool,
+    /// No call follows the answer, as none does after a question about a connection.
+    #[serde(skip)]
+    pub stands_alone: bool,
 }
 
 impl Question {
@@ -31,7 +37,7 @@ pub enum Answer {
     /// Until peri exits.
     ForRun,
     Always,
-    /// Run this command instead.
+    /// Use this text instead of the action's own.
     Edited(String),
     No {
         note: Option<String>,

@@ -90,7 +90,7 @@ struct State {
 
 impl State {
     fn is_attended(&self) -> bool {
-        self.asker.attended
+        self.asker.is_attended()
     }
 
     fn can_ask_for_key(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::backend::{Backend, BackendError, Destination};
 use crate::checkpoint::{Checkpoints, Git};
 use crate::history::{History, HistoryError};
 use crate::jobs::Jobs;
-use crate::mcp::Mcp;
+use crate::mcp::{self, Mcp};
 use crate::model::{self, Keys, Models};
 use crate::process::Scratch;
 use crate::protocol::{Asker, EventReceiver, Input, Level, Op, event_channel};
@@ -127,8 +127,18 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         Keys::new(host.clone(), secrets.clone(), places.credentials(), scratch.clone(), folder.clone());
     let models = Arc::new(Models::new(keys, settings.clone()));
     secrets.add_environment();
-    let mcp =
-        Mcp::new(scratch.clone(), folder.into(), key_variables.clone(), secrets.clone(), events.clone());
+    let asker = Arc::new(Asker::new(options.attended));
+    let mcp = Mcp::new(mcp::Surroundings {
+        scratch: scratch.clone(),
+        folder: folder.into(),
+        tokens_folder: places.mcp_tokens(),
+        hidden_variables: key_variables.clone(),
+        secrets: secrets.clone(),
+        settings: settings.clone(),
+        asker: asker.clone(),
+        events: events.clone(),
+        waits_for_all: options.one_turn,
+    });
     let git = Git {
         host: host.clone(),
         workspace: backend.workspace().into(),
@@ -137,7 +147,6 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
     };
     let checkpoints = Arc::new(Checkpoints::new(&backend, &places.data, git, events.clone()));
     let jobs = Jobs::new(scratch.clone(), settings.clone(), events.clone(), secrets.clone());
-    let asker = Arc::new(Asker::new(options.attended));
     let exports = Arc::new(Exports::new(host));
     let sandbox = Sandbox::new(Surroundings {
         workspace: backend.workspace().into(),

@@ -30,6 +30,7 @@ pub struct McpServer {
     #[serde(alias = "enabled_tools", alias = "enabledTools")]
     pub enabled_tools: Option<Vec<String>>,
     pub disabled: bool,
+    pub oauth: OAuthClient,
     /// Other agents have keys of their own, which are no reason not to start.
     #[serde(flatten)]
     pub unknown: Table,
@@ -38,11 +39,28 @@ pub struct McpServer {
     pub is_literal: bool,
 }
 
+/// Who peri says it is when it signs in to a server. With none of this, it registers itself there.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct OAuthClient {
+    #[serde(alias = "clientId")]
+    pub client_id: Option<String>,
+    #[serde(alias = "clientSecret")]
+    pub client_secret: Option<String>,
+    #[serde(alias = "clientMetadataUrl")]
+    pub client_metadata_url: Option<String>,
+    /// 0 for any free one.
+    #[serde(alias = "callbackPort")]
+    pub callback_port: u16,
+}
+
 impl McpServer {
     /// Replaces `${VAR}` and `${VAR:-default}`. The error is the name of a variable that is not set.
     pub fn with_variables(mut self) -> Result<Self, String> {
         let mut missing = None;
-        let single = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().flatten();
+        let OAuthClient { client_id, client_secret, .. } = &mut self.oauth;
+        let single =
+            [&mut self.command, &mut self.cwd, &mut self.url, client_id, client_secret].into_iter().flatten();
         let texts =
             single.chain(&mut self.args).chain(self.env.values_mut()).chain(self.headers.values_mut());
         for text in texts.filter(|text| !self.is_literal && text.contains("${")) {

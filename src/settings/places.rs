@@ -33,6 +33,11 @@ impl Places {
         self.data.join("credentials.toml")
     }
 
+    /// The tokens from signing in to MCP servers, a file for each.
+    pub fn mcp_tokens(&self) -> PathBuf {
+        self.data.join("mcp-tokens")
+    }
+
     pub fn input_history(&self) -> PathBuf {
         self.data.join("input-history.jsonl")
     }

@@ -60,10 +60,6 @@ impl ApprovalPrompt {
         self.prompt(printer);
     }
 
-    fn is_command(&self) -> bool {
-        matches!(self.question.call.action, Action::Command { .. })
-    }
-
     fn prompt(&self, printer: &mut Printer) {
         let always =
             self.question.always.as_ref().map(|always| format!("a = {always}, ")).unwrap_or_default();
@@ -72,7 +68,7 @@ impl ApprovalPrompt {
         printer.end_line();
         printer.write(&format!(
             "y = yes, {for_run}{always}{}n [NOTE] = no: ",
-            if self.is_command() { "e = edit, " } else { "" }
+            if self.question.is_editable { "e = edit, " } else { "" }
         ));
     }
 
@@ -89,9 +85,9 @@ impl ApprovalPrompt {
             ("n" | "no", note) if is_armed => {
                 Answer::No { note: Some(note.to_owned()).filter(|note| !note.is_empty()) }
             }
-            ("e" | "edit", "") if is_armed && self.is_command() => {
+            ("e" | "edit", "") if is_armed && self.question.is_editable => {
                 self.editing = true;
-                printer.write("Run instead: ");
+                printer.write(if self.question.stands_alone { "Send instead: " } else { "Run instead: " });
                 return Some(None);
             }
             (word, rest) => {

@@ -3,6 +3,7 @@
 mod conversation;
 mod env;
 mod login;
+mod mcp;
 mod model;
 mod prompts;
 mod rewind;
@@ -121,7 +122,13 @@ pub const COMMANDS: &[Command] = &[
     ),
     command(Name::Trust, "trust", "", false, "Accept this project's own settings"),
     command(Name::Set, "set", "[KEY [VALUE]]", false, "Show settings, or change one for this run"),
-    command(Name::Mcp, "mcp", "", true, "Show the state of the MCP servers"),
+    command(
+        Name::Mcp,
+        "mcp",
+        "[login|logout|restart SERVER]",
+        true,
+        "Show the MCP servers, sign in to one, or restart it",
+    ),
     command(Name::Skills, "skills", "", true, "List the skills"),
     command(Name::Init, "init", "[WISHES]", false, "Have the model draft an AGENTS.md"),
     command(Name::Status, "status", "", true, "Show the model, the shell and what was loaded"),
@@ -243,7 +250,7 @@ async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &st
             };
             state.events.send(Event::Copy { what });
         }
-        Name::Mcp => state.say(Level::Info, state.mcp.describe()),
+        Name::Mcp => return mcp::run(state, arguments).await,
         Name::Skills => state.say(Level::Info, prompts::list_skills(state)),
         Name::Status => state.say(Level::Info, status(state)),
         Name::Help => state.events.send(Event::Help { text: help() }),
@@ -325,6 +332,7 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
         Name::Model => model::choices(state, line),
         Name::Login => login::choices(state),
         Name::Task => task::choices(state),
+        Name::Mcp => mcp::choices(state),
         Name::Set if line.contains("approve ") => {
             plain(&["approve auto", "approve ask", "approve edits", "approve all"])
         }

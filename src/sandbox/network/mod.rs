@@ -160,7 +160,7 @@ impl Network {
             self.asker.question(Action::Tool { name: "connection".into(), detail: hosts.clone() }, reason);
         question.for_run = Some(format!("Allow {hosts} until peri exits"));
         question.always = Some(format!("Always allow {hosts} in this project"));
-        if self.asker.attended { self.asker.ask(question, &self.events).await } else { None }
+        if self.asker.is_attended() { self.asker.ask(question, &self.events).await } else { None }
     }
 
     fn note(&self, note: String) {

@@ -58,7 +58,7 @@ impl Context {
         };
         if secrets.is_empty()
             || services.settings.get().granted.loads_secrets.is_some()
-            || !services.asker.attended
+            || !services.asker.is_attended()
         {
             return Ok(true);
         }

@@ -3,7 +3,7 @@
 use super::Context;
 use crate::approval::{Grant, Verdict};
 use crate::output::revealed;
-use crate::protocol::{Answer, ApprovalMode, Level, Question};
+use crate::protocol::{Action, Answer, ApprovalMode, Level, Question};
 use crate::settings::{Granted, Scope};
 use crate::tools::error::ToolError;
 
@@ -17,7 +17,7 @@ impl Context {
     ) -> Result<Option<Answer>, ToolError> {
         let services = &self.executor.services;
         let reasons = verdict.reasons();
-        if !services.asker.attended {
+        if !services.asker.is_attended() {
             services.asker.count_refusal();
             return Err(ToolError::Unattended {
                 concerns: reasons.join("\n"),
@@ -27,7 +27,17 @@ impl Context {
         let call = self.reporter.call().clone();
         let grant = verdict.grant.as_ref();
         let (for_run, always) = grant.map(offers).unwrap_or_default();
-        let question = Question { id: call.id, call, manner, reasons, for_run, always };
+        let is_editable = matches!(call.action, Action::Command { .. });
+        let question = Question {
+            id: call.id,
+            call,
+            manner,
+            reasons,
+            for_run,
+            always,
+            is_editable,
+            stands_alone: false,
+        };
         let answer = self.ask_in_mode(question, mode).await?;
         if let Some((grant, scope)) = grant.zip(answer.as_ref().and_then(Scope::of)) {
             self.keep(grant.clone(), scope);

@@ -60,7 +60,7 @@ impl ApprovalPanel {
     pub fn new(question: Question, now: Instant) -> Self {
         let always = question.always.is_some().then_some(('a', Choice::Always));
         let for_run = question.for_run.is_some().then_some(('r', Choice::ForRun));
-        let edit = matches!(question.call.action, Action::Command { .. }).then_some(('e', Choice::Edit));
+        let edit = question.is_editable.then_some(('e', Choice::Edit));
         let choices = [Some(('y', Choice::Once)), for_run, always, edit, Some(('n', Choice::No))]
             .into_iter()
             .flatten()
@@ -260,6 +260,7 @@ impl ApprovalPanel {
             Choice::Once => "Yes, once",
             Choice::ForRun => self.question.for_run.as_deref().unwrap_or_default(),
             Choice::Always => self.question.always.as_deref().unwrap_or_default(),
+            Choice::Edit if self.question.stands_alone => "Edit, then send",
             Choice::Edit => "Edit, then run",
             Choice::No => "No, with a note",
         };

@@ -144,6 +144,8 @@ fn ended(id: CallId, code: i32, output: &str) -> Event {
 fn question(call: Call) -> Event {
     Event::Question(Question {
         id: call.id,
+        is_editable: matches!(call.action, Action::Command { .. }),
+        stands_alone: false,
         call,
         reasons: vec!["`cargo test`: it is not known to only read".into()],
         manner: Vec::new(),

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Approved, Effect};
 use crate::approval::Subject;
-use crate::mcp::ToolOutput;
+use crate::mcp::{SEARCH_TOOL, ToolOutput};
 use crate::protocol::Action;
 use crate::tools::error::ToolError;
 use crate::tools::result::Done;
@@ -20,7 +20,7 @@ impl Effect for CallServer {
     }
 
     fn subject(&self) -> Option<Subject> {
-        Some(Subject::ServerTool { name: self.tool.clone() })
+        (self.tool != SEARCH_TOOL).then(|| Subject::ServerTool { name: self.tool.clone() })
     }
 }
 
