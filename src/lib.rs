@@ -24,6 +24,7 @@ pub mod sandbox;
 pub mod secrets;
 pub mod settings;
 pub mod shell;
+pub mod tool_server;
 pub mod tools;
 pub mod tui;
 pub mod wsl;

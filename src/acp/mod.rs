@@ -1,5 +1,7 @@
 //! `peri acp`: the Agent Client Protocol on stdin and stdout. Each conversation has a runtime of its own.
 
+mod options;
+mod prompt;
 mod rpc;
 mod session;
 mod updates;
@@ -9,20 +11,20 @@ use std::io;
 use std::path::PathBuf;
 
 use agent_client_protocol_schema::ProtocolVersion;
-use agent_client_protocol_schema::v1::{self as acp, ContentBlock, EmbeddedResourceResource, Error};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use agent_client_protocol_schema::v1::{self as acp, Error};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use self::prompt::Prompt;
 use self::rpc::{Client, Incoming, Reply};
-use self::session::{Prompt, Request};
-use crate::images::Attachment;
-use crate::protocol::{Op, Query};
+use self::session::Request;
+use crate::history::{History, Saved};
+use crate::protocol::{FrontEnd, Op, Query};
 use crate::runtime::{Options, Resume};
-use crate::settings::McpServer;
+use crate::settings::{McpServer, Places};
 
 /// A request that is waiting to be given its `Reply`.
 type Pending = Box<dyn FnOnce(Reply) -> Request>;
@@ -81,7 +83,17 @@ fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
 impl Server {
     fn dispatch(&mut self, method: &str, params: Value, reply: Reply) {
         let opening = match method {
-            "initialize" => return reply.send(Ok(introduction())),
+            "initialize" => {
+                return reply
+                    .send(Ok(introduction(params["clientCapabilities"]["auth"]["terminal"] == true)));
+            }
+            // Whether the user has done what the method says shows at the next prompt.
+            "authenticate" => return reply.send(Ok(acp::AuthenticateResponse::new())),
+            "session/list" => {
+                let cwd = params["cwd"].as_str().map(PathBuf::from);
+                return drop(self.tasks.spawn_blocking(move || reply.send(list_sessions(cwd))));
+            }
+            "session/close" => return self.close(params["sessionId"].as_str().unwrap_or_default(), reply),
             "session/new" => {
                 parse(params).map(|new: acp::NewSessionRequest| (new.cwd, new.mcp_servers, None))
             }
@@ -101,6 +113,17 @@ impl Server {
         }
     }
 
+    /// Answers once the session's jobs and servers have ended, and its conversation can be opened again.
+    fn close(&mut self, id: &str, reply: Reply) {
+        let Some(session) = self.sessions.remove(id) else {
+            return reply.fail(Error::session_not_found(id.to_owned()));
+        };
+        self.tasks.spawn(async move {
+            end(session).await;
+            reply.send(Ok(acp::CloseSessionResponse::new()));
+        });
+    }
+
     fn open(&mut self, folder: PathBuf, servers: Vec<acp::McpServer>, id: Option<String>, reply: Reply) {
         // A conversation that is loaded again must first let go of its file.
         let earlier = id.as_ref().and_then(|id| self.sessions.remove(id));
@@ -108,7 +131,7 @@ impl Server {
             folder,
             resume: id.map_or(Resume::No, Resume::Id),
             attended: true,
-            is_in_editor: true,
+            front_end: FrontEnd::Editor,
             mcp_servers: servers.into_iter().filter_map(mcp_server).collect(),
             ..self.options.clone()
         };
@@ -116,8 +139,7 @@ impl Server {
         let opened = self.opened.clone();
         self.tasks.spawn(async move {
             if let Some(earlier) = earlier {
-                let _ = earlier.send(Request::Close);
-                earlier.closed().await;
+                end(earlier).await;
             }
             session::run(options, client, reply, opened).await;
         });
@@ -137,24 +159,22 @@ impl Server {
         let ask = |query: Query| Box::new(move |reply| Request::Query(query, reply));
         let request: Pending = match method {
             "session/prompt" => {
-                let prompt = read_prompt(parse::<acp::PromptRequest>(params)?.prompt)?;
+                let prompt = Prompt::read(parse::<acp::PromptRequest>(params)?.prompt)?;
                 Box::new(|reply| Request::Prompt(prompt, reply))
             }
             "session/cancel" => Box::new(|_| Request::Cancel),
             "session/set_config_option" => {
-                match (params["configId"].as_str(), params["value"].as_str().map(str::to_owned)) {
-                    (Some(updates::SHELL_OPTION), Some(which)) => {
-                        Box::new(|reply| Request::SetShell(which, reply))
-                    }
-                    _ => {
-                        return Err(Error::invalid_params()
-                            .data(json!("the only option is `shell`, and its value is an ID")));
-                    }
-                }
+                let named = params["configId"].as_str().zip(params["value"].as_str());
+                let problem = json!("the options are `shell`, `mode` and `model`, and a value is one's ID");
+                let setter = named.and_then(|(id, value)| options::setter(id, value.to_owned()));
+                let setter = setter.ok_or(Error::invalid_params().data(problem))?;
+                Box::new(|reply| Request::SetOption(setter, reply))
             }
-            "_periwinkle/shells/list" | "_periwinkle/shells/refresh" => {
-                ask(Query::Shells { with_distributions: true })
+            "session/set_mode" => {
+                let mode = parse::<acp::SetSessionModeRequest>(params)?.mode_id.to_string();
+                Box::new(|reply| Request::SetMode(mode, reply))
             }
+            "_periwinkle/shells/list" | "_periwinkle/shells/refresh" => ask(Query::Shells),
             "_periwinkle/shells/select" => {
                 ask(Query::SelectShell(required(|params| &params.shell, "shell")?))
             }
@@ -170,13 +190,29 @@ impl Server {
     }
 }
 
-fn introduction() -> acp::InitializeResponse {
+async fn end(session: mpsc::UnboundedSender<Request>) {
+    let _ = session.send(Request::Close);
+    session.closed().await;
+}
+
+/// `has_terminal` says that the client can run peri in a terminal of its own.
+fn introduction(has_terminal: bool) -> acp::InitializeResponse {
+    let (id, name) = ("login", "Connect a model");
+    let sign_in = if has_terminal {
+        acp::AuthMethod::Terminal(acp::AuthMethodTerminal::new(id, name).args(vec!["--login".into()]))
+    } else {
+        let steps = "Run `peri acp --login` in a terminal, choose a model and give its key.";
+        acp::AuthMethod::Agent(acp::AuthMethodAgent::new(id, name).description(steps))
+    };
+    let sessions = acp::SessionCapabilities::new().list(acp::SessionListCapabilities::new());
     let capabilities = acp::AgentCapabilities::new()
         .load_session(true)
+        .session_capabilities(sessions.close(acp::SessionCloseCapabilities::new()))
         .prompt_capabilities(acp::PromptCapabilities::new().embedded_context(true).image(true))
         .mcp_capabilities(acp::McpCapabilities::new().http(true));
     acp::InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
+        .auth_methods(vec![sign_in])
         .agent_info(acp::Implementation::new("periwinkle", env!("CARGO_PKG_VERSION")))
 }
 
@@ -204,37 +240,20 @@ fn mcp_server(server: acp::McpServer) -> Option<(String, McpServer)> {
     }
 }
 
-fn read_prompt(blocks: Vec<ContentBlock>) -> Result<Prompt, Error> {
-    let invalid = |problem: &str| Error::invalid_params().data(json!(problem));
-    let mut prompt = Prompt::default();
-    for block in blocks {
-        let mut attach = |encoded: &str| {
-            let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| invalid("an image is not in base64"))?;
-            let name = (prompt.images.len() + 1).to_string();
-            prompt.images.push(Attachment { name: name.clone(), bytes: bytes.into() });
-            Ok::<_, Error>(format!(" [image: {name}] "))
-        };
-        let text = match block {
-            ContentBlock::Text(text) => text.text,
-            ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
-            ContentBlock::Image(image) => attach(&image.data)?,
-            ContentBlock::Resource(embedded) => match embedded.resource {
-                EmbeddedResourceResource::TextResourceContents(file) => {
-                    format!("\n<file uri={:?}>\n{}\n</file>\n", file.uri, file.text)
-                }
-                EmbeddedResourceResource::BlobResourceContents(file)
-                    if file.mime_type.as_ref().is_some_and(|kind| kind.starts_with("image/")) =>
-                {
-                    attach(&file.blob)?
-                }
-                EmbeddedResourceResource::BlobResourceContents(file) => {
-                    format!("\n<file uri={:?}>(binary, not shown)</file>\n", file.uri)
-                }
-                _ => return Err(invalid("a resource is of an unknown kind")),
-            },
-            _ => return Err(invalid("a prompt can hold only text, images, links and files")),
-        };
-        prompt.text += &text;
-    }
-    Ok(prompt)
+/// Lists the saved conversations of the folder `cwd`, or of every folder on this machine.
+fn list_sessions(cwd: Option<PathBuf>) -> Result<acp::ListSessionsResponse, String> {
+    let root = Places::of_user().map_err(|error| error.to_string())?.conversations();
+    let saved = match cwd.as_ref().map(dunce::canonicalize) {
+        Some(Ok(folder)) => History::new(root, folder.display().to_string()).list(),
+        Some(Err(_)) => Vec::new(),
+        None => History::list_all(&root),
+    };
+    let info = |saved: Saved| {
+        // A remote project's name is no path.
+        let folder =
+            cwd.clone().or(Some(PathBuf::from(saved.project)).filter(|folder| folder.is_absolute()))?;
+        let time = chrono::DateTime::<chrono::Utc>::from(saved.modified).to_rfc3339();
+        Some(acp::SessionInfo::new(saved.id, folder).title(saved.title).updated_at(time))
+    };
+    Ok(acp::ListSessionsResponse::new(saved.into_iter().filter_map(info).collect()))
 }

@@ -1,29 +1,31 @@
 //! One conversation: the client's requests become ops, and events become notifications.
 
 use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
 
-use agent_client_protocol_schema::v1::{self as acp, SessionUpdate, StopReason};
+use agent_client_protocol_schema::v1::{self as acp, Error, SessionUpdate, StopReason};
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 
+use super::options;
+use super::prompt::Prompt;
 use super::rpc::{Client, Reply};
 use super::updates::{self, Updates};
-use crate::images::Attachment;
-use crate::protocol::{Answer, Event, Input, Level, Op, Outcome, Query, QueryAnswer, Question};
+use crate::protocol::{Answer, Choices, Event, Input, Level, Op, Outcome, Query, QueryAnswer, Question};
 use crate::runtime::{self, Handle, Ops, Options};
+
+/// A client can drop what arrives before it has stored the new session, and then refuses slash commands. Nothing says
+/// when it is ready, so the list is sent again after each of these.
+const REPEAT_COMMANDS_AFTER: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
 
 pub enum Request {
     Prompt(Prompt, Reply),
     Cancel,
-    SetShell(String, Reply),
+    SetOption(Query, Reply),
+    SetMode(String, Reply),
     Query(Query, Reply),
     Close,
-}
-
-#[derive(Default)]
-pub struct Prompt {
-    pub text: String,
-    pub images: Vec<Attachment>,
 }
 
 /// What to do with a query's answer.
@@ -31,7 +33,8 @@ enum Then {
     Return(Reply),
     /// Answer a `session/prompt` that held a slash command.
     EndPrompt(Reply),
-    ListShells(Reply),
+    ListOptions(Reply),
+    ConfirmMode(Reply),
     /// Answer `session/new` or `session/load`.
     Open(Reply),
     ReturnOptions(Reply),
@@ -50,10 +53,13 @@ struct Session {
     last_error: String,
     queries: HashMap<u64, Then>,
     queries_made: u64,
-    /// The configuration options as the client has them. `None` until it has been told of the session.
-    options: Option<Vec<acp::SessionConfigOption>>,
+    /// The options as the client has them. `None` until it has been told of the session.
+    choices: Option<Box<Choices>>,
     /// What arose before then, which the client could not have placed.
     early: Vec<SessionUpdate>,
+    /// What has happened since the last prompt. Clients listen, and answer questions, only during one.
+    held: Vec<Event>,
+    repeat_commands_at: VecDeque<Instant>,
     is_loading: bool,
 }
 
@@ -64,6 +70,7 @@ pub async fn run(
     opened: mpsc::UnboundedSender<(String, mpsc::UnboundedSender<Request>)>,
 ) {
     let is_loading = !matches!(options.resume, runtime::Resume::No);
+    let folder = options.folder.clone();
     let Handle { ops, mut events } = match runtime::start(options).await {
         Ok(handle) => handle,
         Err(error) => return reply.send(Err::<(), _>(error.to_string())),
@@ -75,18 +82,20 @@ pub async fn run(
         id,
         client: client.clone(),
         ops,
-        updates: Updates::default(),
+        updates: Updates::new(folder),
         running: None,
         waiting: VecDeque::new(),
         cancelled: false,
         last_error: String::new(),
         queries: HashMap::new(),
         queries_made: 0,
-        options: None,
+        choices: None,
+        held: Vec::new(),
+        repeat_commands_at: VecDeque::new(),
         early: Vec::new(),
         is_loading,
     };
-    session.list_shells(Then::Open(reply));
+    session.ask(Query::Choices, Then::Open(reply));
     let mut closing = false;
     loop {
         let next_event = async {
@@ -95,6 +104,7 @@ pub async fn run(
             }
             events.next().await
         };
+        let repeat_at = session.repeat_commands_at.front().copied();
         tokio::select! {
             biased;
             event = next_event => match event {
@@ -105,6 +115,10 @@ pub async fn run(
                 let request = request.unwrap_or(Request::Close);
                 closing = matches!(request, Request::Close);
                 session.request(request);
+            }
+            () = sleep_until(repeat_at.unwrap_or_else(Instant::now)), if repeat_at.is_some() => {
+                session.repeat_commands_at.pop_front();
+                session.update(session.updates.commands());
             }
         }
     }
@@ -117,10 +131,6 @@ impl Session {
         self.queries_made += 1;
         self.queries.insert(self.queries_made, then);
         self.ops.send(Op::Query { id: self.queries_made, query });
-    }
-
-    fn list_shells(&mut self, then: Then) {
-        self.ask(Query::Shells { with_distributions: false }, then);
     }
 
     fn request(&mut self, request: Request) {
@@ -139,14 +149,15 @@ impl Session {
                 self.cancel_waiting();
                 self.ops.send(Op::Interrupt);
             }
-            Request::SetShell(which, reply) => self.ask(Query::SelectShell(which), Then::ListShells(reply)),
+            Request::SetOption(setter, reply) => self.ask(setter, Then::ListOptions(reply)),
+            Request::SetMode(mode, reply) => self.ask(Query::SetMode(mode), Then::ConfirmMode(reply)),
             Request::Query(query, reply) => self.ask(query, Then::Return(reply)),
             Request::Close => self.ops.send(Op::Shutdown),
         }
     }
 
     fn update(&mut self, update: SessionUpdate) {
-        match self.options.is_some() || self.is_loading {
+        match self.choices.is_some() || self.is_loading {
             true => {
                 self.client.notify("session/update", acp::SessionNotification::new(self.id.clone(), update))
             }
@@ -161,7 +172,7 @@ impl Session {
             Event::Notice { level: Level::Error, text } if self.running.is_some() => self.last_error = text,
             Event::Idle { outcome, .. } => {
                 self.end_prompt(outcome);
-                self.list_shells(Then::AnnounceOptions);
+                self.ask(Query::Choices, Then::AnnounceOptions);
                 self.start_prompt();
             }
             Event::Answered { id, result } => {
@@ -169,12 +180,36 @@ impl Session {
                     self.answered(then, result);
                 }
             }
-            Event::Question(question) => self.request_permission(question),
-            event => {
-                if let Some(update) = self.updates.of(event) {
-                    self.update(update);
+            Event::Prompts { prompts } => {
+                self.updates.prompts = prompts;
+                if self.choices.is_some() {
+                    self.update(self.updates.commands());
                 }
             }
+            Event::QuestionClosed { id } => {
+                self.held.retain(|held| !matches!(held, Event::Question(question) if question.id == id));
+                self.show(event);
+            }
+            Event::Notice { .. } | Event::CallStart(_) | Event::CallEnd(_) | Event::Question(_)
+                if self.is_idle() =>
+            {
+                self.held.push(event)
+            }
+            // The call's end has its output.
+            Event::CallOutput { .. } if self.is_idle() => {}
+            Event::Question(question) => self.request_permission(question),
+            event => self.show(event),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        let has_slash_command = self.queries.values().any(|then| matches!(then, Then::EndPrompt(_)));
+        self.running.is_none() && !self.is_loading && !has_slash_command
+    }
+
+    fn show(&mut self, event: Event) {
+        if let Some(update) = self.updates.of(event) {
+            self.update(update);
         }
     }
 
@@ -182,6 +217,7 @@ impl Session {
         if let Some((Prompt { text, images }, reply)) = self.waiting.pop_front_if(|_| self.running.is_none())
         {
             self.running = Some(reply);
+            std::mem::take(&mut self.held).into_iter().for_each(|event| self.event(event));
             // An editor has a terminal of its own, so a `!` is only text.
             let input = match Input::parse(&text) {
                 slash @ Input::Slash(_) => slash,
@@ -206,62 +242,84 @@ impl Session {
             Outcome::Interrupted => Ok(StopReason::Cancelled),
             Outcome::Refused => {
                 let text = std::mem::take(&mut self.last_error);
-                if let Some(update) = self.updates.of(Event::Notice { level: Level::Error, text }) {
-                    self.update(update);
-                }
+                self.show(Event::Notice { level: Level::Error, text });
                 Ok(StopReason::Refusal)
             }
-            Outcome::Failed => Err(std::mem::take(&mut self.last_error)),
+            Outcome::Failed => Err(Error::internal_error().code),
+            Outcome::NeedsSignIn => Err(Error::auth_required().code),
         };
-        if let Some(reply) = self.running.take() {
-            reply.send(result.map(acp::PromptResponse::new));
+        match (self.running.take(), result) {
+            (Some(reply), Ok(reason)) => reply.send(Ok(acp::PromptResponse::new(reason))),
+            (Some(reply), Err(code)) => {
+                reply.fail(Error::new(code.into(), std::mem::take(&mut self.last_error)))
+            }
+            (None, _) => {}
         }
     }
 
     fn answered(&mut self, then: Then, result: Result<QueryAnswer, String>) {
-        let options = match &result {
-            Ok(QueryAnswer::Shells(shells)) => vec![updates::shell_option(shells)],
-            // On a remote host there is no list, and so no option.
-            _ => Vec::new(),
-        };
-        match then {
-            Then::Return(reply) => {
-                let shells_may_have_changed = matches!(
+        match (then, result) {
+            (Then::Open(reply), Ok(QueryAnswer::Choices(choices))) => self.open(reply, choices),
+            (Then::ReturnOptions(reply), Ok(QueryAnswer::Choices(choices))) => {
+                reply.send(Ok(acp::SetSessionConfigOptionResponse::new(options::list(&choices))));
+                self.remember(choices);
+            }
+            (Then::AnnounceOptions, Ok(QueryAnswer::Choices(choices)))
+                if self.choices.as_ref() != Some(&choices) =>
+            {
+                self.update(SessionUpdate::ConfigOptionUpdate(acp::ConfigOptionUpdate::new(options::list(
+                    &choices,
+                ))));
+                self.remember(choices);
+            }
+            (Then::AnnounceOptions, _) => {}
+            (Then::ListOptions(reply), Ok(_)) => self.ask(Query::Choices, Then::ReturnOptions(reply)),
+            (Then::EndPrompt(reply), Ok(_)) => reply.send(Ok(acp::PromptResponse::new(StopReason::EndTurn))),
+            (Then::ConfirmMode(reply), result) => {
+                reply.send(result.map(|_| acp::SetSessionModeResponse::new()));
+                self.ask(Query::Choices, Then::AnnounceOptions);
+            }
+            (
+                Then::Return(reply)
+                | Then::Open(reply)
+                | Then::ReturnOptions(reply)
+                | Then::ListOptions(reply)
+                | Then::EndPrompt(reply),
+                result,
+            ) => {
+                if matches!(
                     result,
                     Ok(QueryAnswer::Shells(_)
                         | QueryAnswer::Selected { .. }
                         | QueryAnswer::Distribution { .. })
-                );
+                ) {
+                    self.ask(Query::Choices, Then::AnnounceOptions);
+                }
                 reply.send(result);
-                if shells_may_have_changed {
-                    self.list_shells(Then::AnnounceOptions);
-                }
             }
-            Then::EndPrompt(reply) => {
-                reply.send(result.map(|_| acp::PromptResponse::new(StopReason::EndTurn)))
-            }
-            Then::ListShells(reply) if result.is_err() => reply.send(result),
-            Then::ListShells(reply) => self.list_shells(Then::ReturnOptions(reply)),
-            Then::ReturnOptions(reply) => {
-                reply.send(Ok(acp::SetSessionConfigOptionResponse::new(self.options.insert(options).clone())))
-            }
-            Then::AnnounceOptions if self.options.as_ref() == Some(&options) => {}
-            Then::AnnounceOptions => {
-                self.options = Some(options.clone());
-                self.update(SessionUpdate::ConfigOptionUpdate(acp::ConfigOptionUpdate::new(options)));
-            }
-            Then::Open(reply) => {
-                let id = self.id.clone();
-                match std::mem::take(&mut self.is_loading) {
-                    true => reply.send(Ok(acp::LoadSessionResponse::new().config_options(options.clone()))),
-                    false => reply.send(Ok(acp::NewSessionResponse::new(id).config_options(options.clone()))),
-                }
-                self.options = Some(options);
-                std::mem::take(&mut self.early)
-                    .into_iter()
-                    .chain([self.updates.commands()])
-                    .for_each(|update| self.update(update));
-            }
+        }
+    }
+
+    fn open(&mut self, reply: Reply, choices: Box<Choices>) {
+        let (options, modes) = (options::list(&choices), options::modes(choices.mode));
+        match std::mem::take(&mut self.is_loading) {
+            true => reply.send(Ok(acp::LoadSessionResponse::new().config_options(options).modes(modes))),
+            false => reply
+                .send(Ok(acp::NewSessionResponse::new(self.id.clone()).config_options(options).modes(modes))),
+        }
+        self.choices = Some(choices);
+        std::mem::take(&mut self.early)
+            .into_iter()
+            .chain([self.updates.commands()])
+            .for_each(|update| self.update(update));
+        self.repeat_commands_at = REPEAT_COMMANDS_AFTER.map(|pause| Instant::now() + pause).into();
+    }
+
+    /// Notes the options that the client now has. It keeps the mode apart from those.
+    fn remember(&mut self, choices: Box<Choices>) {
+        let mode = choices.mode;
+        if self.choices.replace(choices).is_some_and(|old| old.mode != mode) {
+            self.update(SessionUpdate::CurrentModeUpdate(acp::CurrentModeUpdate::new(mode.name())));
         }
     }
 

@@ -1,45 +1,52 @@
 //! Events in the protocol's terms.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use agent_client_protocol_schema::v1::{
-    self as acp, ContentChunk, PermissionOptionKind, SessionUpdate, ToolCallStatus, ToolKind,
+    self as acp, ContentChunk, PermissionOptionKind, SessionUpdate, ToolCallContent, ToolCallStatus, ToolKind,
 };
 use serde_json::json;
 
 use crate::output::{first_line, last_lines, revealed};
-use crate::protocol::{Action, Call, CallId, Event, PromptInfo, Question, Shells};
+use crate::protocol::{Action, Call, CallId, Event, FileTexts, PromptInfo, Question};
 use crate::runtime::COMMANDS;
 
-pub const SHELL_OPTION: &str = "shell";
 pub const ONCE: &str = "once";
 pub const FOR_RUN: &str = "run";
 pub const ALWAYS: &str = "always";
 /// An editor has its own ways to do these, or no terminal to do them in.
 const NOT_OFFERED: [&str; 7] = ["new", "resume", "copy", "tty", "env", "login", "quit"];
 
-#[derive(Default)]
 pub struct Updates {
+    /// The session's folder, which the paths of calls start at.
+    folder: PathBuf,
     /// The calls that the client knows of, each with what it shows so far.
     open: HashMap<CallId, Open>,
-    prompts: Vec<PromptInfo>,
+    pub prompts: Vec<PromptInfo>,
 }
 
 #[derive(Default)]
 struct Open {
-    diff: String,
+    changes: Vec<ToolCallContent>,
     output: String,
+    /// It is only a question, and ends with its answer.
+    stands_alone: bool,
 }
 
 impl Updates {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, open: HashMap::new(), prompts: Vec::new() }
+    }
+
     pub fn of(&mut self, event: Event) -> Option<SessionUpdate> {
         let say = |text: String| SessionUpdate::AgentMessageChunk(ContentChunk::new(text.into()));
         Some(match event {
             Event::User { text } => SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())),
             Event::Text { text } => say(text),
-            Event::Prompts { prompts } => {
-                self.prompts = prompts;
-                return None;
+            Event::QuestionClosed { id } if self.open.get(&id)?.stands_alone => {
+                self.open.remove(&id);
+                change(id, acp::ToolCallUpdateFields::new().status(ToolCallStatus::Completed))
             }
             Event::Reasoning { text } => SessionUpdate::AgentThoughtChunk(ContentChunk::new(text.into())),
             Event::Diff { files } => {
@@ -56,7 +63,11 @@ impl Updates {
                 )
             }
             Event::CallStart(call) if self.open.contains_key(&call.id) => {
-                change(call.id, acp::ToolCallUpdateFields::new().status(ToolCallStatus::InProgress))
+                // A patch is asked about file by file, and the user may have edited a command.
+                let acp::ToolCall { title, content, locations, .. } = self.announce(&call);
+                let fields =
+                    acp::ToolCallUpdateFields::new().title(title).content(content).locations(locations);
+                change(call.id, fields.status(ToolCallStatus::InProgress))
             }
             Event::CallStart(call) => {
                 SessionUpdate::ToolCall(self.announce(&call).status(ToolCallStatus::InProgress))
@@ -73,14 +84,9 @@ impl Updates {
                 )
             }
             Event::CallEnd(end) => {
-                let diff = self.open.remove(&end.id).unwrap_or_default().diff;
-                let blocks =
-                    [("diff", &diff), ("", &end.output)].into_iter().filter(|(_, text)| !text.is_empty());
-                let content = blocks
-                    .map(|(language, text)| fenced(language, text))
-                    .chain([end.summary.clone()])
-                    .map(Into::into)
-                    .collect::<Vec<_>>();
+                let mut content = self.open.remove(&end.id).unwrap_or_default().changes;
+                content.extend((!end.output.is_empty()).then(|| fenced("", &end.output).into()));
+                content.push(end.summary.clone().into());
                 let status = if end.ok { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
                 change(
                     end.id,
@@ -93,20 +99,36 @@ impl Updates {
 
     fn announce(&mut self, call: &Call) -> acp::ToolCall {
         let (who, what) = call.action.heading();
-        let (kind, diff) = match &call.action {
-            Action::Command { .. } => (ToolKind::Execute, ""),
-            Action::Read { .. } => (ToolKind::Read, ""),
-            Action::Edit { diff, .. } => (ToolKind::Edit, diff.as_str()),
-            Action::Tool { .. } => (ToolKind::Other, ""),
+        let (kind, changes, locations) = match &call.action {
+            Action::Command { .. } => (ToolKind::Execute, Vec::new(), Vec::new()),
+            Action::Read { path } => (ToolKind::Read, Vec::new(), vec![self.location(path)]),
+            Action::Edit { path, diff, files, .. } if files.is_empty() => {
+                let shown = (!diff.is_empty()).then(|| fenced("diff", &revealed(diff)).into());
+                (ToolKind::Edit, Vec::from_iter(shown), vec![self.location(path)])
+            }
+            Action::Edit { files, .. } => {
+                let diff = |file: &FileTexts| {
+                    acp::Diff::new(self.folder.join(&file.path), &file.new).old_text(file.old.clone()).into()
+                };
+                let location = |file: &FileTexts| self.location(&file.path).line(first_changed_line(file));
+                (ToolKind::Edit, files.iter().map(diff).collect(), files.iter().map(location).collect())
+            }
+            Action::Tool { .. } => (ToolKind::Other, Vec::new(), Vec::new()),
         };
-        self.open.insert(call.id, Open { diff: diff.to_owned(), output: String::new() });
+        self.open.insert(call.id, Open { changes: changes.clone(), ..Open::default() });
         let agent = call.agent.as_ref().map(|agent| format!("(child agent: {agent}) ")).unwrap_or_default();
         acp::ToolCall::new(
             format!("call_{}", call.id),
             format!("{agent}{who}: {}", revealed(&first_line(what, 200))),
         )
         .kind(kind)
+        .content(changes)
+        .locations(locations)
         .raw_input(json!(call.action))
+    }
+
+    fn location(&self, path: &str) -> acp::ToolCallLocation {
+        acp::ToolCallLocation::new(self.folder.join(path))
     }
 
     /// The call, for the client to show, and the question about it.
@@ -115,16 +137,17 @@ impl Updates {
         session: &str,
         question: &Question,
     ) -> (SessionUpdate, acp::RequestPermissionRequest) {
+        let mut call = self.announce(&question.call);
+        self.open.entry(question.id).or_default().stands_alone = question.stands_alone;
         let subject = match &question.call.action {
-            Action::Edit { diff, .. } => fenced("diff", &revealed(diff)),
+            Action::Edit { .. } => None,
             Action::Command { command, folder, .. } => {
-                fenced("", &revealed(&format!("{command}\n\nin {folder}{}", question.manner_phrase())))
+                Some(format!("{command}\n\nin {folder}{}", question.manner_phrase()))
             }
-            action => fenced("", &revealed(action.heading().1)),
+            action => Some(action.heading().1.to_owned()),
         };
-        let call = self
-            .announce(&question.call)
-            .content(vec![subject.into(), fenced("", &revealed(&question.reasons.join("\n"))).into()]);
+        let texts = subject.into_iter().chain([question.reasons.join("\n")]);
+        call.content.extend(texts.map(|text| fenced("", &revealed(&text)).into()));
         let options = [
             (ONCE, Some("Allow once"), PermissionOptionKind::AllowOnce),
             (ALWAYS, question.always.as_deref(), PermissionOptionKind::AllowAlways),
@@ -142,6 +165,11 @@ impl Updates {
     }
 }
 
+fn first_changed_line(file: &FileTexts) -> u32 {
+    let pairs = file.old.as_deref().unwrap_or_default().lines().zip(file.new.lines());
+    pairs.take_while(|(old, new)| old == new).count() as u32 + 1
+}
+
 fn change(id: CallId, fields: acp::ToolCallUpdateFields) -> SessionUpdate {
     SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(format!("call_{id}"), fields))
 }
@@ -150,23 +178,6 @@ fn change(id: CallId, fields: acp::ToolCallUpdateFields) -> SessionUpdate {
 fn fenced(language: &str, text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}\n", text.trim_end_matches('\n'))
-}
-
-/// Takes the answer to `Query::Shells`.
-pub fn shell_option(list: &Shells) -> acp::SessionConfigOption {
-    let choice = |id: &str, name: String, path: &str| {
-        acp::SessionConfigSelectOption::new(id.to_owned(), name).description(path.to_owned())
-    };
-    let (name, path) = list.automatic.as_ref().map_or(("", ""), |shell| (&shell.name, &shell.path));
-    let automatic = choice("auto", format!("Automatic ({name})"), path);
-    let shells = list.shells.iter().map(|shell| choice(&shell.id, shell.name.clone(), &shell.path));
-    let current = list.selected.as_ref().map_or("auto", |shell| &shell.id).to_owned();
-    acp::SessionConfigOption::select(
-        SHELL_OPTION,
-        "Shell",
-        current,
-        [automatic].into_iter().chain(shells).collect::<Vec<_>>(),
-    )
 }
 
 impl Updates {

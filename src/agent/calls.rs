@@ -118,6 +118,7 @@ impl Agent {
     ) -> CallResult {
         let hurry = CancellationToken::new();
         let request = Request {
+            id: self.tools.next_call_id(),
             tool: &call.name,
             arguments: call.arguments.as_ref(),
             room,

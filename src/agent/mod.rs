@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use compact::Unseen;
 pub use conversation::Conversation;
+pub use prompt::sandbox_advice;
 
 use self::prompt::Prefix;
 use self::repetition::Repetition;
@@ -252,7 +253,7 @@ impl Agent {
                 surroundings::describe(&self.tools, &shell, &self.shared.data_folder).await,
             )),
         };
-        let sandbox = if self.tools.has_sandbox().await { prompt::IN_SANDBOX } else { prompt::NO_SANDBOX };
+        let sandbox = sandbox_advice(&self.tools).await;
         Ok(Prefix::new(
             &self.tools,
             &self.shared.mcp,

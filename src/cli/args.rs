@@ -80,7 +80,13 @@ pub enum Mode {
     /// Check the settings, the shells and the model, and say how to mend what fails
     Doctor,
     /// Speak the Agent Client Protocol on stdin and stdout, for editors
-    Acp,
+    Acp {
+        /// Choose a model and give its key instead, as an editor does to sign in
+        #[arg(long)]
+        login: bool,
+    },
+    /// Serve the shell and job tools to another agent, over the Model Context Protocol on stdin and stdout
+    Mcp,
     /// Print a completion script
     Completions {
         #[arg(value_name = "SHELL")]

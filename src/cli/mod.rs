@@ -18,11 +18,11 @@ use self::args::{Args, Mode};
 use self::signals::{OnInterrupt, Signals};
 use crate::backend::Destination;
 use crate::output::printable;
-use crate::protocol::Input;
+use crate::protocol::{FrontEnd, Input};
 use crate::runtime::{self, Options};
 use crate::settings::Places;
 use crate::shell::Host;
-use crate::{acp, files, model, tui};
+use crate::{acp, files, model, tool_server, tui};
 
 /// More piped input than this is refused: no model could read it.
 const LARGEST_STDIN: u64 = 16 << 20;
@@ -101,7 +101,7 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
     }
     let is_terminal = io::stdin().is_terminal();
     #[cfg(unix)]
-    if args.mode.is_some()
+    if args.mode.as_ref().is_some_and(|mode| !matches!(mode, Mode::Acp { login: true }))
         || !is_terminal
         || !io::stdout().is_terminal()
         || (args.plain && !plain::reads_keys())
@@ -116,7 +116,13 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
             Ok(ExitCode::SUCCESS)
         }
         Some(Mode::Doctor) => Ok(doctor::run(options).await?),
-        Some(Mode::Acp) => {
+        Some(Mode::Acp { login: true }) => run_tui(Options { signs_in: true, ..options }, None).await,
+        Some(Mode::Mcp) => {
+            let (ops, orders) = runtime::Ops::channel();
+            let serving = async { tool_server::serve(options, orders).await.map(|()| ExitCode::SUCCESS) };
+            Signals::new(OnInterrupt::Exit)?.guard(ops, serving).await
+        }
+        Some(Mode::Acp { .. }) => {
             let (ops, orders) = runtime::Ops::channel();
             Signals::new(OnInterrupt::Exit)?
                 .guard(ops, async { acp::serve(options, orders).await.map(|()| ExitCode::SUCCESS) })
@@ -133,14 +139,14 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
                 .await
         }
         None if !is_terminal || !io::stdout().is_terminal() => one_turn(options, args.prompt, false).await,
-        None => {
-            let setup = tui_setup(&options)?;
-            let interface = |handle| async {
-                tui::run(handle, setup, join(args.prompt)).await.map(|()| ExitCode::SUCCESS)
-            };
-            Signals::new(OnInterrupt::Interrupt)?.run(Options { attended: true, ..options }, interface).await
-        }
+        None => run_tui(options, join(args.prompt)).await,
     }
+}
+
+async fn run_tui(options: Options, prompt: Option<String>) -> Result<ExitCode, Failure> {
+    let setup = tui_setup(&options)?;
+    let interface = |handle| async { tui::run(handle, setup, prompt).await.map(|()| ExitCode::SUCCESS) };
+    Signals::new(OnInterrupt::Interrupt)?.run(Options { attended: true, ..options }, interface).await
 }
 
 fn version() -> String {
@@ -167,7 +173,7 @@ async fn one_turn(options: Options, words: Vec<String>, json: bool) -> Result<Ex
     }
     let prompt = if is_command { Input::Slash } else { Input::Message }(parts.join("\n\n"));
     Signals::new(OnInterrupt::Exit)?
-        .run(Options { one_turn: true, ..options }, |handle| exec::run(handle, prompt, json))
+        .run(Options { front_end: FrontEnd::Exec, ..options }, |handle| exec::run(handle, prompt, json))
         .await
 }
 

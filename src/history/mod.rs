@@ -63,6 +63,7 @@ pub struct History {
 pub struct Saved {
     pub id: String,
     pub title: String,
+    pub project: String,
     pub modified: SystemTime,
 }
 
@@ -85,36 +86,32 @@ impl History {
 
     /// Starts a conversation. No file is created until the first message is appended.
     pub fn start(&self) -> Journal {
-        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        self.start_as(format!("{:012x}", fastrand::u64(..1 << 48)))
+    }
+
+    /// Whether `start` could have made this ID.
+    pub fn is_id(text: &str) -> bool {
+        text.len() == 12 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    }
+
+    pub fn start_as(&self, id: String) -> Journal {
         Journal::new(self.folder().join(format!("{id}.jsonl")), id, self.project.clone())
     }
 
     /// Lists this project's conversations, newest first.
     pub fn list(&self) -> Vec<Saved> {
-        let title = |path: &Path| {
-            Some(read_header(&mut BufReader::with_capacity(1024, File::open(path).ok()?))?.0.title)
-        };
-        let describe = |(modified, id, path): (_, _, PathBuf)| Saved {
-            title: title(&path).unwrap_or("(cannot be read now)".into()),
-            id,
-            modified,
-        };
-        self.newest_first().into_iter().map(describe).collect()
+        newest_first([self.folder()]).into_iter().map(describe).collect()
     }
 
-    fn newest_first(&self) -> Vec<(SystemTime, String, PathBuf)> {
-        let written =
-            |path: &Path| path.metadata().ok().filter(|metadata| metadata.len() > 0)?.modified().ok();
-        let mut found: Vec<_> = conversations_in(&self.folder())
-            .filter_map(|(id, path)| Some((written(&path)?, id, path)))
-            .collect();
-        found.sort_by(|a, b| b.cmp(a));
-        found
+    /// Lists the conversations of every project under `root`, newest first.
+    pub fn list_all(root: &Path) -> Vec<Saved> {
+        newest_first(project_folders(root)).into_iter().map(describe).collect()
     }
 
     /// Opens this project's newest conversation, skipping files without a valid header.
     pub fn open_latest(&self) -> Result<Opened, HistoryError> {
-        let mut opened = self.newest_first().into_iter().map(|(_, id, path)| self.open_file(id, path));
+        let mut opened =
+            newest_first([self.folder()]).into_iter().map(|(_, id, path)| self.open_file(id, path));
         // A full disk can leave half a header, with nothing after it.
         opened.find(|opened| !matches!(opened, Err(HistoryError::Foreign(_)))).ok_or(HistoryError::None)?
     }
@@ -128,12 +125,7 @@ impl History {
         };
         let mut found: Vec<_> = matching(self.folder()).collect();
         if found.is_empty() {
-            found = fs::read_dir(&self.root)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flat_map(|project| matching(project.path()))
-                .collect();
+            found = project_folders(&self.root).flat_map(matching).collect();
         }
         match found.pop() {
             None => Err(HistoryError::Unknown(id.to_owned())),
@@ -201,6 +193,27 @@ impl History {
         };
         Ok(Opened { journal, messages: records.into_messages(last_id), warnings })
     }
+}
+
+fn project_folders(root: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(root).into_iter().flatten().flatten().map(|project| project.path())
+}
+
+fn newest_first(folders: impl IntoIterator<Item = PathBuf>) -> Vec<(SystemTime, String, PathBuf)> {
+    let written = |path: &Path| path.metadata().ok().filter(|metadata| metadata.len() > 0)?.modified().ok();
+    let conversations = folders.into_iter().flat_map(|folder| conversations_in(&folder));
+    let mut found: Vec<_> =
+        conversations.filter_map(|(id, path)| Some((written(&path)?, id, path))).collect();
+    found.sort_by(|a, b| b.cmp(a));
+    found
+}
+
+fn describe((modified, id, path): (SystemTime, String, PathBuf)) -> Saved {
+    let header =
+        File::open(path).ok().and_then(|file| read_header(&mut BufReader::with_capacity(1024, file)));
+    let unread = || Header { title: "(cannot be read now)".into(), ..Header::default() };
+    let Header { title, project, .. } = header.map_or_else(unread, |(header, _)| header);
+    Saved { id, title, project, modified }
 }
 
 fn conversations_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {

@@ -40,11 +40,23 @@ pub enum Action {
         /// The file does not exist yet.
         #[serde(skip)]
         is_new: bool,
+        /// Only for an editor, which makes its own diff. Empty if a file is too large for that, or is moved.
+        #[serde(skip)]
+        files: Vec<FileTexts>,
     },
     Tool {
         name: String,
         detail: String,
     },
+}
+
+/// A file before and after an edit, with its secrets masked.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FileTexts {
+    pub path: String,
+    /// `None` for a new file.
+    pub old: Option<String>,
+    pub new: String,
 }
 
 /// The language that a command is written in.

@@ -14,11 +14,11 @@ use std::num::NonZeroU16;
 use serde::{Deserialize, Serialize};
 
 pub use asker::Asker;
-pub use call::{Action, Call, CallEnd, CallId, FileDiff, Shown, Syntax, ToolSpec, elapsed};
+pub use call::{Action, Call, CallEnd, CallId, FileDiff, FileTexts, Shown, Syntax, ToolSpec, elapsed};
 pub use channel::{EventReceiver, Events, event_channel};
 pub use input::Input;
 pub use menu::{Menu, MenuItem, Topic};
-pub use query::{Environment, JobInfo, Os, Query, QueryAnswer, ShellInfo, Shells};
+pub use query::{Choices, Environment, JobInfo, Os, Query, QueryAnswer, ShellInfo, Shells};
 pub use question::{Answer, Question};
 
 use crate::images::Attachment;
@@ -29,6 +29,20 @@ pub struct PromptInfo {
     pub name: String,
     pub description: String,
     pub arguments: String,
+}
+
+/// Who drives a runtime, as far as that changes what the runtime does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum FrontEnd {
+    /// The TUI or `--plain`. The end of a job starts a turn.
+    #[default]
+    Terminal,
+    /// peri exits when the first turn ends.
+    Exec,
+    /// It opens conversations itself, cannot take a key unseen, and listens only during a prompt.
+    Editor,
+    /// `peri mcp`. Another agent makes the calls.
+    ToolServer,
 }
 
 /// Something that the user did.
@@ -271,6 +285,9 @@ pub enum Outcome {
     /// The model refused. For scripts that is one more way to fail.
     #[serde(rename = "failed")]
     Refused,
+    /// No model has been chosen, or its key is missing.
+    #[serde(rename = "failed")]
+    NeedsSignIn,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -321,6 +338,8 @@ pub enum ApprovalMode {
 }
 
 impl ApprovalMode {
+    pub const ALL: [Self; 4] = [Self::Auto, Self::Ask, Self::Edits, Self::All];
+
     /// The mode that Shift-Tab leads to, which is never `All`.
     pub fn next(self) -> Self {
         match self {

@@ -4,12 +4,13 @@ use serde::Serialize;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Query {
-    /// Listing WSL distributions can take seconds.
-    Shells {
-        with_distributions: bool,
-    },
-    /// Like `/shell use`, this waits for the running turn.
+    /// This lists WSL's distributions too, which can take seconds.
+    Shells,
+    Choices,
+    /// Like `/shell use` and `/model`, these wait for the running turn.
     SelectShell(String),
+    SelectModel(String),
+    SetMode(String),
     OpenDistribution(String),
     Jobs,
     EndJob(String),
@@ -22,11 +23,31 @@ pub enum Query {
 #[serde(untagged)]
 pub enum QueryAnswer {
     Shells(Box<Shells>),
-    Selected { shell: ShellInfo },
-    Distribution { shells: Vec<ShellInfo> },
-    Jobs { jobs: Vec<JobInfo> },
-    Ended { job: JobInfo },
+    #[serde(skip)]
+    Choices(Box<Choices>),
+    Selected {
+        shell: ShellInfo,
+    },
+    Distribution {
+        shells: Vec<ShellInfo>,
+    },
+    Jobs {
+        jobs: Vec<JobInfo>,
+    },
+    Ended {
+        job: JobInfo,
+    },
     Done,
+}
+
+/// What can be chosen for a conversation, and what is.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choices {
+    /// `None` where the shell cannot be chosen.
+    pub shells: Option<Shells>,
+    pub model: Option<String>,
+    pub models: Vec<String>,
+    pub mode: super::ApprovalMode,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{State, attachments, commands, query};
-use crate::protocol::{Event, Input, Op, Outcome, Query, SandboxState, Status, Usage};
+use crate::protocol::{Event, FrontEnd, Input, Op, Outcome, Query, SandboxState, Status, Usage};
 use crate::settings::Settings;
 
 /// Something that needs the conversation, and so is done one at a time.
@@ -74,8 +74,8 @@ impl InputQueue {
                 continue;
             }
             let tools = &self.state.tools;
-            let job_ended =
-                (tools.outlives_turn() && tools.jobs().should_wake_model()).then_some(Work::JobEnded);
+            let job_ended = (tools.front_end() == FrontEnd::Terminal && tools.jobs().should_wake_model())
+                .then_some(Work::JobEnded);
             let work = self.inputs.pop_front().map(Work::Input).or(job_ended);
             self.show_changes();
             match (work, self.outcome.take()) {
@@ -161,7 +161,9 @@ impl InputQueue {
                 self.steering.send_modify(|waiting| waiting.push(text))
             }
             Op::Steer(text) => self.inputs.push_back(Input::Message(text)),
-            Op::Query { id, query: query @ Query::SelectShell(_) } => self.queries.push_back((id, query)),
+            Op::Query { id, query: query @ (Query::SelectShell(_) | Query::SelectModel(_)) } => {
+                self.queries.push_back((id, query))
+            }
             Op::Query { id, query } => drop(tokio::spawn(query::answer(state, id, query))),
             Op::Attach(image) => state.attachments.lock().push(image),
             Op::PasteImage => drop(tokio::spawn(attachments::paste(state))),
@@ -169,10 +171,7 @@ impl InputQueue {
             Op::Interrupt => self.interrupt(),
             Op::Background => state.tools.jobs().move_foreground_to_background(),
             Op::NextApprovalMode => {
-                state.outcome(
-                    state.settings.set("approve", state.settings.get().approve.next().name()).map(drop),
-                );
-                state.tools.prepare_sandbox();
+                state.outcome(commands::set_mode(&state, state.settings.get().approve.next().name()));
             }
             Op::Answer { question, answer } => state.asker.answer(question, answer),
             Op::ProviderKey(key) => state.key_prompt.answer(key),

@@ -9,6 +9,7 @@ mod key_prompt;
 mod query;
 mod replay;
 mod start;
+mod toolbox;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub use commands::{COMMANDS, Command, acts_at_once};
 pub use doctor::{Check, Health, doctor};
 pub use start::{Options, Resume, StartError, start};
+pub use toolbox::Toolbox;
 
 use self::input_queue::{InputQueue, Work};
 use self::job_viewer::JobViewer;
@@ -30,7 +32,9 @@ use crate::images::Attachment;
 use crate::mcp::Mcp;
 use crate::model::{Message, ModelError, Models};
 use crate::process::Daemon;
-use crate::protocol::{Asker, Event, EventReceiver, Events, Input, Level, Op, Outcome, Status, Usage};
+use crate::protocol::{
+    Asker, Event, EventReceiver, Events, FrontEnd, Input, Level, Op, Outcome, Status, Usage,
+};
 use crate::sandbox::Sandbox;
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
@@ -84,7 +88,6 @@ struct State {
     key_prompt: KeyPrompt,
     /// For the next message.
     attachments: parking_lot::Mutex<Vec<Attachment>>,
-    is_in_editor: bool,
     quit: CancellationToken,
 }
 
@@ -93,8 +96,12 @@ impl State {
         self.asker.is_attended()
     }
 
+    fn is_in_editor(&self) -> bool {
+        self.tools.front_end() == FrontEnd::Editor
+    }
+
     fn can_ask_for_key(&self) -> bool {
-        self.is_attended() && !self.is_in_editor
+        self.is_attended() && !self.is_in_editor()
     }
 
     fn say(&self, level: Level, text: impl ToString) {
@@ -113,6 +120,14 @@ impl State {
             jobs: self.tools.jobs().running().len(),
             usage: *self.usage.borrow(),
         }
+    }
+
+    /// Has the checkpoints and the sandbox take a new look at the user's files.
+    async fn begin_turn(&self, anchor: Anchor) {
+        self.checkpoints.begin_turn(anchor).await;
+        // This forgets the daemons that have ended, which would otherwise keep the sandbox from being renewed.
+        self.tools.jobs().daemons().await;
+        self.tools.prepare_sandbox();
     }
 
     /// Stops every job and MCP server, and removes the temporary files.
@@ -195,12 +210,12 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, work: Work, cancel: &Can
         }
         Work::JobEnded => {}
     }
-    let anchor =
-        Anchor { conversation: agent.conversation.id().to_owned(), record: agent.conversation.head() };
-    state.checkpoints.begin_turn(anchor).await;
-    // This forgets the daemons that have ended, which would otherwise keep the sandbox from being renewed.
-    state.tools.jobs().daemons().await;
-    state.tools.prepare_sandbox();
+    state
+        .begin_turn(Anchor {
+            conversation: agent.conversation.id().to_owned(),
+            record: agent.conversation.head(),
+        })
+        .await;
     let result = agent.turn(cancel).await.map(drop);
     state.checkpoints.end_turn().await;
     if let Err(TurnError::Interrupted) = result {
@@ -256,6 +271,10 @@ fn turn_outcome(state: &State, result: Result<(), TurnError>) -> Outcome {
 
 /// Finds what is wrong with the chosen model. If only its key is missing, the user is asked for that.
 async fn check_model(state: &State, cancel: &CancellationToken) -> Result<(), ModelError> {
+    if state.is_in_editor() && state.settings.get().model.is_none() {
+        // The user may have signed in from a terminal meanwhile.
+        state.outcome(state.settings.reload_user_file());
+    }
     let settings = state.settings.get();
     match state.models.check(&settings) {
         Err(ModelError::NoKey(provider)) if state.can_ask_for_key() => {
@@ -279,10 +298,11 @@ fn return_to_draft(state: &State, text: String) {
 /// The prompt is kept while the user connects a model.
 fn needs_model(state: &State, error: ModelError, text: String) -> Outcome {
     let opens_picker = matches!(error, ModelError::NoModel) && state.is_attended();
+    let needs_sign_in = matches!(error, ModelError::NoModel | ModelError::NoKey(_));
     state.say(Level::Error, error);
     return_to_draft(state, text);
     if opens_picker {
         state.events.send(Event::Menu(commands::providers_menu(state)));
     }
-    Outcome::Failed
+    if needs_sign_in { Outcome::NeedsSignIn } else { Outcome::Failed }
 }

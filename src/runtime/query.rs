@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::State;
 use super::commands::{self, Failure};
 use crate::jobs::{Job, Worker};
+use crate::model::Provider;
 use crate::process::Exit;
-use crate::protocol::{Event, JobInfo, Query, QueryAnswer, ShellInfo, Shells};
+use crate::protocol::{Choices, Event, JobInfo, Query, QueryAnswer, ShellInfo, Shells};
 
 pub async fn answer(state: Arc<State>, id: u64, query: Query) {
     let result = result(&state, query).await.map_err(|error| error.to_string());
@@ -16,20 +17,32 @@ pub async fn answer(state: Arc<State>, id: u64, query: Query) {
 async fn result(state: &Arc<State>, query: Query) -> Result<QueryAnswer, Failure> {
     let chooser = || state.tools.backend().shell_chooser();
     Ok(match query {
-        Query::Shells { with_distributions } => {
-            let list = commands::discover(state).await?;
-            let distributions = match chooser()?.wsl.as_ref().filter(|_| with_distributions) {
-                Some(wsl) => wsl.list().await,
-                None => Ok(Vec::new()),
-            };
-            QueryAnswer::Shells(Box::new(Shells {
-                automatic: list.automatic.map(ShellInfo::from),
-                selected: list.selected.map(ShellInfo::from),
-                shells: list.shells.into_iter().map(ShellInfo::from).collect(),
-                diagnostic: distributions.as_ref().err().map(ToString::to_string),
-                distributions: distributions.unwrap_or_default(),
+        Query::Shells => {
+            let mut shells = shells(state).await?;
+            if let Some(wsl) = &chooser()?.wsl {
+                match wsl.list().await {
+                    Ok(names) => shells.distributions = names,
+                    Err(error) => shells.diagnostic = Some(error.to_string()),
+                }
+            }
+            QueryAnswer::Shells(Box::new(shells))
+        }
+        Query::Choices => {
+            let (shells, models) = (shells(state).await.ok(), commands::usable_models(state));
+            let settings = state.settings.get();
+            QueryAnswer::Choices(Box::new(Choices {
+                shells,
+                model: settings.model.clone(),
+                models,
+                mode: settings.approve,
             }))
         }
+        Query::SelectModel(model) => {
+            Provider::parse(&model)?;
+            commands::select_model(state, &model).await?;
+            QueryAnswer::Done
+        }
+        Query::SetMode(mode) => commands::set_mode(state, &mode).map(|()| QueryAnswer::Done)?,
         Query::SelectShell(which) => QueryAnswer::Selected { shell: chooser()?.select(&which).await?.into() },
         Query::OpenDistribution(name) => {
             let shells = chooser()?.open_distribution(&name).await?.shells;
@@ -45,6 +58,18 @@ async fn result(state: &Arc<State>, query: Query) -> Result<QueryAnswer, Failure
             commands::run_at_once(state, &line).await?;
             QueryAnswer::Done
         }
+    })
+}
+
+/// The shells, without the distributions.
+async fn shells(state: &Arc<State>) -> Result<Shells, Failure> {
+    let list = commands::discover(state).await?;
+    Ok(Shells {
+        automatic: list.automatic.map(ShellInfo::from),
+        selected: list.selected.map(ShellInfo::from),
+        shells: list.shells.into_iter().map(ShellInfo::from).collect(),
+        diagnostic: None,
+        distributions: Vec::new(),
     })
 }
 

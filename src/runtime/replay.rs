@@ -13,7 +13,10 @@ const RESUMED: &str = "This conversation has been resumed. The shell choice and 
     the execution context names the current shell, and earlier job IDs and log files are gone.";
 
 pub fn begin(state: &State, agent: &mut Agent) {
-    let journal = state.history.start();
+    begin_with(state, agent, state.history.start());
+}
+
+pub fn begin_with(state: &State, agent: &mut Agent, journal: Journal) {
     state.events.send(Event::Conversation { id: journal.id.clone() });
     agent.switch_to(Conversation::new(
         state.events.clone(),

@@ -18,7 +18,7 @@ use crate::jobs::Jobs;
 use crate::mcp::{self, Mcp};
 use crate::model::{self, Keys, Models};
 use crate::process::Scratch;
-use crate::protocol::{Asker, EventReceiver, Input, Level, Op, event_channel};
+use crate::protocol::{Asker, EventReceiver, FrontEnd, Input, Level, Op, event_channel};
 use crate::sandbox::{Sandbox, Surroundings};
 use crate::secrets::Secrets;
 use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
@@ -39,10 +39,9 @@ pub struct Options {
     pub attach: Vec<PathBuf>,
     /// Whether somebody can answer questions.
     pub attended: bool,
-    /// Peri exits when the first turn ends.
-    pub one_turn: bool,
-    /// The front end is an editor, which opens conversations itself and cannot take a key unseen.
-    pub is_in_editor: bool,
+    pub front_end: FrontEnd,
+    /// Opens the list of models at once.
+    pub signs_in: bool,
     /// Besides those in the settings.
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// The runtime adds every key that it learns of. The front end and the diagnostic log mask the same ones.
@@ -88,7 +87,14 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
     if matches!(options.resume, Resume::Choose) {
         ops.send(Op::Submit(Input::Slash("/resume".into())));
     }
+    if options.signs_in {
+        ops.send(Op::Submit(Input::Slash("/model".into())));
+    }
+    let signs_in = options.signs_in;
     let Assembled { state, agent, steering, events } = assemble(options).await?;
+    if signs_in {
+        state.say(Level::Info, "Choose a model and give its key. Then /quit takes you back to your editor.");
+    }
     let queue = InputQueue::new(state.clone(), op_receiver, steering);
     if state.is_attended() {
         // The status line is to say whether there is a sandbox, but the first frame comes first.
@@ -137,7 +143,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         settings: settings.clone(),
         asker: asker.clone(),
         events: events.clone(),
-        waits_for_all: options.one_turn,
+        waits_for_all: options.front_end == FrontEnd::Exec,
     });
     let git = Git {
         host: host.clone(),
@@ -179,6 +185,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         calls_in_turn: Default::default(),
     };
     let services = Services {
+        front_end: options.front_end,
         exports: exports.clone(),
         places: places.clone(),
         settings: settings.clone(),
@@ -191,7 +198,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         sandbox: sandbox.clone(),
         guidance: shared.guidance.subscribe(),
     };
-    let role = Role::Main { delegate: Arc::new(shared.clone()), outlives_turn: !options.one_turn };
+    let role = Role::Main { delegate: Arc::new(shared.clone()) };
     let tools = Arc::new(Executor::new(services, backend, jobs, role));
     let steering = watch::Sender::default();
     let mut agent = Agent::new(tools.clone(), shared.clone(), steering.clone());
@@ -213,18 +220,27 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         guidance: shared.guidance,
         attachments: attachments.into(),
         key_prompt: Default::default(),
-        is_in_editor: options.is_in_editor,
         quit: Default::default(),
     });
 
+    let shows_past = options.front_end != FrontEnd::Exec;
     match options.resume {
         Resume::Choose if !options.attended => return Err(StartError::NoId),
         Resume::No | Resume::Choose => replay::begin(&state, &mut agent),
-        Resume::Latest => replay::resume(&state, &mut agent, None, !options.one_turn).await?,
-        Resume::Id(id) => replay::resume(&state, &mut agent, Some(id), !options.one_turn).await?,
+        Resume::Latest => replay::resume(&state, &mut agent, None, shows_past).await?,
+        Resume::Id(id) => match replay::resume(&state, &mut agent, Some(id), shows_past).await {
+            // An editor remembers a conversation in which nothing was said, and so nothing saved.
+            Err(HistoryError::Unknown(id)) if state.is_in_editor() && History::is_id(&id) => {
+                replay::begin_with(&state, &mut agent, state.history.start_as(id))
+            }
+            resumed => resumed?,
+        },
     }
-    state.mcp.start(&options.mcp_servers);
-    state.mcp.start(&state.settings.get().mcp_servers);
+    // A project's `.mcp.json` may well name `peri mcp` itself.
+    if options.front_end != FrontEnd::ToolServer {
+        state.mcp.start(&options.mcp_servers);
+        state.mcp.start(&state.settings.get().mcp_servers);
+    }
     state.settings.problems().iter().for_each(|problem| state.say(Level::Warning, problem));
     if let Some(warning) = commands::untrusted_warning(&state) {
         state.say(Level::Warning, warning);

@@ -79,6 +79,13 @@ impl SettingsStore {
         })
     }
 
+    pub fn reload_user_file(&self) -> Result<(), SettingsError> {
+        let mut state = self.state.lock();
+        state.user = layer::read_file(&self.user_file)?;
+        state.merge();
+        Ok(())
+    }
+
     /// Returns a snapshot of the merged settings, which later changes do not affect.
     pub fn get(&self) -> Arc<Settings> {
         self.state.lock().merged.borrow().clone()

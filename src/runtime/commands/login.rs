@@ -22,7 +22,7 @@ pub async fn run(state: &State, arguments: &str) -> Done {
 
 /// Asks for the provider's key and saves it.
 pub async fn ask_for_key(state: &State, provider: &Provider) -> Done {
-    if state.is_in_editor {
+    if state.is_in_editor() {
         return Err("a key cannot be typed unseen here. Run peri in a terminal, and use /login there.".into());
     }
     let name = provider.name;

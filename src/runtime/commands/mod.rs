@@ -18,9 +18,9 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use login::ask_for_key;
-pub use model::providers_menu;
+pub use model::{providers_menu, run as select_model, usable_models};
 pub use prompts::{for_model, load_guidance};
-pub use settings::untrusted_warning;
+pub use settings::{set_mode, untrusted_warning};
 pub use shell::discover;
 pub use task::{end_job, jobs_menu};
 
@@ -201,7 +201,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &Can
         Err(error) => return state.outcome(Err(error)),
     };
     let result = match command.id {
-        Name::New | Name::Resume if state.is_in_editor => {
+        Name::New | Name::Resume if state.is_in_editor() => {
             Err("open conversations from your editor instead".into())
         }
         Name::New => {

@@ -135,3 +135,12 @@ pub fn choices(state: &State, line: &str) -> Vec<(String, String)> {
             .collect(),
     }
 }
+
+/// The models that are known and have a key, as `PROVIDER/NAME`. No server is asked.
+pub fn usable_models(state: &State) -> Vec<String> {
+    let has_key = providers().into_iter().filter(|provider| key_source(state, provider).is_some());
+    let models = |provider: Provider| {
+        provider.catalogued().into_iter().map(move |model| format!("{}/{model}", provider.name))
+    };
+    has_key.flat_map(models).collect()
+}

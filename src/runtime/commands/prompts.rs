@@ -30,7 +30,7 @@ pub async fn load_guidance(state: &State) {
     guidance.problems.iter().for_each(|problem| state.say(Level::Warning, problem));
     if let Some(summary) = guidance.summary(backend.workspace().as_ref())
         && state.is_attended()
-        && !state.is_in_editor
+        && !state.is_in_editor()
     {
         state.say(Level::Info, summary);
     }

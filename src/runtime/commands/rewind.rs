@@ -36,7 +36,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
         }
         _ => return usage(Name::Rewind),
     };
-    if moves_conversation && state.is_in_editor {
+    if moves_conversation && state.is_in_editor() {
         return Err(
             format!("an editor keeps its own copy of the conversation. Use /rewind {number} files.").into()
         );

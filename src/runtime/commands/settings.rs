@@ -31,6 +31,12 @@ pub fn set(state: &State, arguments: &str) -> Done {
     Ok(())
 }
 
+pub fn set_mode(state: &State, mode: &str) -> Done {
+    state.settings.set("approve", mode)?;
+    state.tools.prepare_sandbox();
+    Ok(())
+}
+
 pub fn permissions(state: &State, arguments: &str) -> Done {
     match split(arguments) {
         (verb, "") if verb.is_empty() => state.events.send(Event::Menu(rules_menu(state))),

@@ -37,7 +37,7 @@ use crate::guidance::Guidance;
 use crate::jobs::{Job, Jobs, Origin, Usual};
 use crate::mcp::Mcp;
 use crate::output::first_line;
-use crate::protocol::{Action, Asker, CallId, Events, Size, ToolSpec};
+use crate::protocol::{Action, Asker, CallId, Events, FrontEnd, Size, ToolSpec};
 use crate::sandbox::{Exemption, Sandbox};
 use crate::secrets::Secrets;
 use crate::settings::{Places, SettingsStore};
@@ -45,6 +45,7 @@ use crate::shell::{Exports, Mode, Shell, StartUp};
 
 /// What an executor is built from, and shares with those of its child agents.
 pub struct Services {
+    pub front_end: FrontEnd,
     pub exports: Arc<Exports>,
     pub places: Places,
     pub settings: Arc<SettingsStore>,
@@ -60,14 +61,8 @@ pub struct Services {
 }
 
 pub enum Role {
-    /// `outlives_turn` is false when peri exits with the turn, which would end any job.
-    Main {
-        delegate: Arc<dyn Delegate>,
-        outlives_turn: bool,
-    },
-    Child {
-        label: String,
-    },
+    Main { delegate: Arc<dyn Delegate> },
+    Child { label: String },
 }
 
 /// Runs one agent's calls.
@@ -87,6 +82,8 @@ pub struct Executor {
 
 /// A call, as a model or another client makes it.
 pub struct Request<'a> {
+    /// From `Executor::next_call_id`. The call's events carry it.
+    pub id: CallId,
     pub tool: &'a str,
     /// `None` if the arguments were cut off or were not a JSON object.
     pub arguments: Option<&'a Map<String, Value>>,
@@ -207,8 +204,18 @@ impl Executor {
         }
     }
 
+    pub fn front_end(&self) -> FrontEnd {
+        self.services.front_end
+    }
+
+    /// Whether anybody can answer a question.
+    pub fn is_attended(&self) -> bool {
+        self.services.asker.is_attended()
+    }
+
+    /// Whether this agent's jobs go on after its answer.
     pub fn outlives_turn(&self) -> bool {
-        matches!(self.role, Role::Main { outlives_turn: true, .. })
+        self.child_label().is_none() && self.front_end() != FrontEnd::Exec
     }
 
     /// What the prompt says of where commands run.
@@ -228,10 +235,14 @@ impl Executor {
 
     /// What becomes of a job that the model does not wait for.
     fn fate_of_jobs(&self) -> &'static str {
-        if self.outlives_turn() {
-            "You will be told when it ends."
-        } else {
-            "It is stopped when you give your answer, so wait for it if you need its result."
+        match self.front_end() {
+            _ if !self.outlives_turn() => {
+                "It is stopped when you give your answer, so wait for it if you need its result."
+            }
+            FrontEnd::Terminal | FrontEnd::Exec => "You will be told when it ends.",
+            FrontEnd::Editor | FrontEnd::ToolServer => {
+                "You hear of its end only with a later result or message, so wait for it if you need its result."
+            }
         }
     }
 
@@ -263,7 +274,7 @@ impl Executor {
 
     pub async fn run(self: &Arc<Self>, request: Request<'_>, cancel: &CancellationToken) -> CallResult {
         let action = Action::Tool { name: request.tool.to_owned(), detail: String::new() };
-        let mut context = self.context(action, Origin::Model, request.room, cancel);
+        let mut context = self.context(request.id, action, Origin::Model, request.room, cancel);
         context.hurry = request.hurry.clone();
         context.is_in_batch = request.is_in_batch;
         let result = self.dispatch(request, &mut context).await;
@@ -296,7 +307,7 @@ impl Executor {
         cancel: &CancellationToken,
     ) -> CallResult {
         let action = Action::Tool { name: "Shell".into(), detail: text.to_owned() };
-        let mut context = self.context(action, Origin::User, usize::MAX, cancel);
+        let mut context = self.context(self.next_call_id(), action, Origin::User, usize::MAX, cancel);
         let running = async {
             let mut command = Command::new(&self.backend, text, "", Origin::User)?;
             typed.inspect(|typed| command.make_typed(typed.size));
@@ -326,12 +337,13 @@ impl Executor {
 
     fn context(
         self: &Arc<Self>,
+        id: CallId,
         action: Action,
         origin: Origin,
         room: usize,
         cancel: &CancellationToken,
     ) -> Context {
-        let reporter = CallReporter::new(self, action, origin);
+        let reporter = CallReporter::new(self, id, action, origin);
         Context {
             executor: self.clone(),
             reporter,

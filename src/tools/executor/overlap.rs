@@ -68,8 +68,13 @@ impl Executor {
         cancel: &CancellationToken,
     ) -> Option<Overlap> {
         let tool = TOOLS.iter().find(|tool| tool.name == name)?;
-        let mut context =
-            self.context(Action::Tool { name: name.into(), detail: String::new() }, Origin::Model, 0, cancel);
+        let mut context = self.context(
+            self.next_call_id(),
+            Action::Tool { name: name.into(), detail: String::new() },
+            Origin::Model,
+            0,
+            cancel,
+        );
         context.is_in_batch = true;
         (tool.overlap)(arguments?, &mut context).await
     }

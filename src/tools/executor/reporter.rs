@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::{Executor, Services};
 use crate::jobs::Origin;
 use crate::output::{bounded, first_line};
-use crate::protocol::{Action, Call, CallEnd, Event, Shown};
+use crate::protocol::{Action, Call, CallEnd, CallId, Event, Shown};
 use crate::tools::error::ToolError;
 use crate::tools::result::{CallResult, Content, Done, Finding};
 
@@ -19,9 +19,9 @@ pub struct CallReporter {
 }
 
 impl CallReporter {
-    pub fn new(executor: &Executor, action: Action, origin: Origin) -> Self {
+    pub fn new(executor: &Executor, id: CallId, action: Action, origin: Origin) -> Self {
         let call = Call {
-            id: executor.next_call_id(),
+            id,
             agent: executor.child_label().map(str::to_owned),
             by_user: origin == Origin::User,
             action,
@@ -67,7 +67,8 @@ impl CallReporter {
         }
         let summary = first_line(&done.summary, 210);
         let output = if done.is_bounded { done.output } else { bounded(&done.output) };
-        if let Action::Edit { diff, .. } = &mut action {
+        if let Action::Edit { diff, files, .. } = &mut action {
+            files.clear();
             *diff = bounded(&secrets.mask_found(diff));
         }
 

@@ -298,7 +298,10 @@ fn powershell_is_coloured_too() {
 #[test]
 fn a_cards_diff_uses_the_height_of_the_screen() {
     let diff = format!("@@ -0,0 +1,99 @@\n{}", numbered(0..99).replace("line", "+line"));
-    let edit = Call { action: Action::Edit { path: "f".into(), diff, is_new: true }, ..command(1, "") };
+    let edit = Call {
+        action: Action::Edit { path: "f".into(), diff, is_new: true, files: Vec::new() },
+        ..command(1, "")
+    };
     let mut rig = Rig::new(80, 24);
     let small = rig.events([Event::CallStart(edit)]).screen();
     assert!(small.contains("Edit f") && small.contains("line 12.") && small.contains("Ctrl-O"), "{small}");
@@ -333,7 +336,10 @@ fn a_childs_cards_come_before_its_report() {
 #[test]
 fn a_long_line_of_a_diff_wraps_clear_of_its_number() {
     let diff = format!("@@ -0,0 +1 @@\n+{}end\n", "word ".repeat(7));
-    let edit = Call { action: Action::Edit { path: "f".into(), diff, is_new: true }, ..command(1, "") };
+    let edit = Call {
+        action: Action::Edit { path: "f".into(), diff, is_new: true, files: Vec::new() },
+        ..command(1, "")
+    };
     let screen = Rig::new(40, 20).events([Event::CallStart(edit)]).screen();
     assert!(screen.contains("│ + 1  word") && screen.contains("│      word end"), "{screen}");
 }

@@ -36,6 +36,7 @@ fn transcript() {
             path: "a.rs".into(),
             diff: "@@ -1,2 +1,2 @@\n same\n-old\n+new\n".into(),
             is_new: false,
+            files: Vec::new(),
         },
     };
     let mut rig = Rig::new(70, 34);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::jobs::{Job, Origin, Phase};
 use crate::output::last_lines;
 use crate::process::Exit;
+use crate::protocol::FrontEnd;
 use crate::tools::executor::Executor;
 use crate::tools::result::Done;
 
@@ -49,7 +50,7 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
                 .iter()
                 .any(|word| last_lines(&output, 3, 400).to_lowercase().contains(word));
             notes.extend(
-                (may_want_password && executor.outlives_turn())
+                (may_want_password && executor.outlives_turn() && executor.front_end() == FrontEnd::Terminal)
                     .then(|| format!("For a password, ask the user to /task attach {id}.")),
             );
             if !is_waiting {
@@ -80,8 +81,9 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
     if !job.has_terminal()
         && NO_TERMINAL_PHRASES.iter().any(|phrase| last_lines(&output, 10, 2000).contains(phrase))
     {
-        notes
-            .push("It seems to need a terminal. Run it again with tty: true (the user can use /tty).".into());
+        let for_user =
+            if executor.front_end() == FrontEnd::Terminal { " (the user can use /tty)" } else { "" };
+        notes.push(format!("It seems to need a terminal. Run it again with tty: true{for_user}."));
     }
     notes.extend(log.iter().map(|path| format!("More of the output is in {}", path.display())));
     notes.extend((output.is_empty() && !is_handed_over).then(|| "(no output)".into()));

@@ -15,13 +15,16 @@ use crate::files::{resolve_links, too_large};
 use crate::images::{Image, is_image};
 use crate::output::Diff;
 use crate::output::byte_size;
-use crate::protocol::{Action, ApprovalMode, SandboxState};
+use crate::protocol::{Action, ApprovalMode, FileTexts, FrontEnd, SandboxState};
 use crate::secrets::Secrets;
 use crate::tools::document::Document;
 use crate::tools::error::ToolError;
 use crate::tools::executor::near_names::near_names;
 use crate::tools::executor::{Context, Executor, Overlap};
 use crate::tools::result::Done;
+
+/// An editor is sent a file's old and new text only if the two fit in this.
+const LARGEST_FOR_EDITOR: usize = 2 << 20;
 
 /// What peri writes in place of text that it has cut from a result.
 static CUT_MARKER: LazyLock<Regex> = LazyLock::new(|| {
@@ -72,7 +75,7 @@ impl Target {
 
     /// How an edit of the file is shown before its diff is known.
     pub(in crate::tools::executor) fn edit_action(&self) -> Action {
-        Action::Edit { path: self.name.clone(), diff: String::new(), is_new: false }
+        Action::Edit { path: self.name.clone(), diff: String::new(), is_new: false, files: Vec::new() }
     }
 
     /// Returns `None` if there is no such file.
@@ -220,6 +223,7 @@ struct Change {
     replacement: Replacement,
     version: Version,
     diff: Diff,
+    texts: Option<FileTexts>,
     was_empty: bool,
     keeps_crlf: bool,
 }
@@ -245,7 +249,8 @@ impl Write {
         }
         let secrets = context.executor.services.secrets.clone();
         let (path, links) = (target.path.clone(), target.links);
-        let comparing = spawn_blocking(move || Change::new(path, links, old, body, &secrets));
+        let keeps_texts = context.executor.front_end() == FrontEnd::Editor;
+        let comparing = spawn_blocking(move || Change::new(path, links, old, body, keeps_texts, &secrets));
         Ok(Self { target, change: Some(context.interruptible(comparing).await???) })
     }
 }
@@ -256,12 +261,17 @@ impl Change {
         links: Links,
         old: Option<Document>,
         body: Vec<u8>,
+        keeps_texts: bool,
         secrets: &Secrets,
     ) -> Result<Self, ToolError> {
         let before = old.as_ref().map(Document::text).unwrap_or_default();
         let after = String::from_utf8_lossy(&body);
         check_no_stand_in_is_added(&before, &after, secrets)?;
         let diff = Diff::between(&before, &after, secrets);
+        let texts = (keeps_texts && before.len() + after.len() <= LARGEST_FOR_EDITOR).then(|| {
+            let [before, new] = [&*before, &*after].map(|text| secrets.mask_found(text).into_owned());
+            FileTexts { path: path.clone(), old: old.is_some().then_some(before), new }
+        });
         let was_empty = before.is_empty();
         let keeps_crlf = before.contains("\r\n") && after.contains("\r\n");
         let bytes = match &old {
@@ -270,7 +280,7 @@ impl Change {
         };
         let version = Version::of(&bytes);
         let replacement = Replacement { path, links, expected: old.map(|old| old.version), bytes };
-        Ok(Self { replacement, version, diff, was_empty, keeps_crlf })
+        Ok(Self { replacement, version, diff, texts, was_empty, keeps_crlf })
     }
 }
 
@@ -302,6 +312,7 @@ impl Effect for Write {
             path: self.target.name.clone(),
             diff: change.diff.text.clone(),
             is_new: change.was_empty,
+            files: change.texts.iter().cloned().collect(),
         }
     }
 
@@ -314,7 +325,7 @@ impl Approved<'_, Write> {
     /// Writes the file, unless it has changed since the effect was prepared.
     pub async fn write(self) -> Result<Done, ToolError> {
         let Self { effect: Write { target, change }, context } = self;
-        let Some(Change { replacement, version, diff, was_empty, keeps_crlf }) = change else {
+        let Some(Change { replacement, version, diff, was_empty, keeps_crlf, .. }) = change else {
             return Ok(Done::new(
                 "unchanged",
                 "Nothing changed: the file has that text already, and the file tools keep its line endings. To change those, use the shell.",

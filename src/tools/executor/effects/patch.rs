@@ -28,7 +28,12 @@ struct End<'a>(&'a Move, &'a Target);
 
 impl Effect for End<'_> {
     fn action(&self) -> Action {
-        Action::Edit { path: self.0.from.name.clone(), diff: self.0.diff.clone(), is_new: false }
+        Action::Edit {
+            path: self.0.from.name.clone(),
+            diff: self.0.diff.clone(),
+            is_new: false,
+            files: Vec::new(),
+        }
     }
 
     fn subject(&self) -> Option<Subject> {
@@ -41,7 +46,7 @@ impl Context {
         &mut self,
         mut changes: Vec<FileChange>,
     ) -> Result<Done, ToolError> {
-        let mut diffs = Vec::new();
+        let (mut diffs, mut texts) = (Vec::new(), Vec::new());
         for change in &mut changes {
             let action = match change {
                 FileChange::Write(write) => self.decide(write).await.map(|()| write.action())?,
@@ -52,7 +57,8 @@ impl Context {
                     End(moved, &moved.from).action()
                 }
             };
-            if let Action::Edit { path, diff, .. } = action {
+            if let Action::Edit { path, diff, files, .. } = action {
+                texts.extend(files);
                 diffs.push((path, diff));
             }
         }
@@ -65,6 +71,7 @@ impl Context {
             path: paths.join(", "),
             diff: diffs.iter().map(with_heading).collect(),
             is_new: false,
+            files: if texts.len() == diffs.len() { texts } else { Vec::new() },
         });
         self.reporter.start();
         let mut made = Vec::new();
