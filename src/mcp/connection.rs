@@ -45,7 +45,7 @@ pub struct Connection {
 
 /// How a connection has ended.
 enum Ending {
-    /// The server answered `initialize` with an error, as one does that speaks only the versions without it.
+    /// The server has not understood the greeting, and may speak the protocol's other era.
     Unwelcome(String),
     Other(String),
 }
@@ -144,26 +144,38 @@ impl Connection {
             .custom_headers(headers.collect::<Result<_, Failure>>()?)
             .max_sse_event_size(LARGEST_MESSAGE)
             .max_json_response_size(LARGEST_MESSAGE);
-        let lifecycle = ClientLifecycleMode::Auto {
+        let attempt = async |lifecycle| {
+            let tokens = Tokens::of(&self.mcp.surroundings, url);
+            let (client, config) = (client.clone(), config.clone());
+            Ok::<_, Failure>(
+                match self.stop.run_until_cancelled(tokens.signed_in(server)).await.transpose()?.flatten() {
+                    Some(manager) => {
+                        let transport = StreamableHttpClientTransport::with_client(
+                            AuthClient::new(client, manager),
+                            config,
+                        );
+                        self.serve(server, transport, lifecycle).await
+                    }
+                    None => {
+                        self.serve(
+                            server,
+                            StreamableHttpClientTransport::with_client(client, config),
+                            lifecycle,
+                        )
+                        .await
+                    }
+                },
+            )
+        };
+        let either = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
-            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+            legacy_version: None,
         };
-        let tokens = Tokens::of(&self.mcp.surroundings, url);
-        let Some(manager) = self.stop.run_until_cancelled(tokens.signed_in(server)).await else {
-            return Ok(String::new());
-        };
-        let ending = match manager? {
-            Some(manager) => {
-                let transport =
-                    StreamableHttpClientTransport::with_client(AuthClient::new(client, manager), config);
-                self.serve(server, transport, lifecycle).await
-            }
-            None => {
-                self.serve(server, StreamableHttpClientTransport::with_client(client, config), lifecycle)
-                    .await
-            }
-        };
-        Ok(ending.words())
+        Ok(match attempt(either).await? {
+            // The library falls back only after an error, but some servers answer what they do not know with nonsense.
+            Ending::Unwelcome(_) => attempt(ClientLifecycleMode::Initialize).await?.words(),
+            Ending::Other(words) => words,
+        })
     }
 
     async fn serve(
@@ -217,7 +229,7 @@ impl Connection {
                     versions.join(", ")
                 ))
             }
-            _ => Ending::Other("does not answer as an MCP server does".into()),
+            _ => Ending::Unwelcome("does not answer as an MCP server does".into()),
         }
     }
 
