@@ -19,6 +19,9 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
       - run: rustup default 1.95.0
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -31,8 +34,8 @@ jobs:
         run: brew install fish tmux
       - if: runner.os != 'Windows'
         run: |
-          pip install agent-client-protocol==1.2.0 pytest uv
-          npm install --global @modelcontextprotocol/server-everything@2026.8.31
+          pip install agent-client-protocol==1.2.0 mcp==2.4.1 pytest uv
+          npm install --global @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/conformance@0.2.0-alpha.12 acpx@0.19.1
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
       # The stand-in for wsl.exe needs Linux beside it, which only scripts/wine-test provides.

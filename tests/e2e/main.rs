@@ -3,6 +3,8 @@
 mod support;
 
 #[cfg(unix)]
+mod acp;
+#[cfg(unix)]
 mod approvals;
 #[cfg(unix)]
 mod children;
@@ -25,14 +27,14 @@ mod jobs;
 #[cfg(unix)]
 mod keeping;
 mod manual;
+#[cfg(unix)]
+mod mcp;
 mod models;
 #[cfg(unix)]
 mod orphans;
 #[cfg(unix)]
 mod own_shell;
 mod powershell;
-#[cfg(unix)]
-mod protocols;
 mod providers;
 #[cfg(target_os = "linux")]
 mod remote;

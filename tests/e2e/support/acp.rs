@@ -4,17 +4,23 @@ use serde_json::{Value, json};
 
 use super::{Scene, Script};
 
-/// One session of `peri acp`.
+/// One session of `peri acp`, whose user refuses whatever is asked.
 pub struct Acp {
     pub script: Script,
     pub session: Value,
-    /// Everything but responses.
+    pub updates: Vec<Value>,
+    /// The text of those.
     pub seen: String,
 }
 
 impl Acp {
     pub fn open(scene: &Scene) -> Self {
-        let mut acp = Self { script: scene.start(&["acp"]), session: Value::Null, seen: String::new() };
+        let mut acp = Self {
+            script: scene.start(&["acp"]),
+            session: Value::Null,
+            updates: Vec::new(),
+            seen: String::new(),
+        };
         acp.session =
             acp.request("session/new", json!({"cwd": scene.work, "mcpServers": []}))["result"]["sessionId"]
                 .take();
@@ -32,6 +38,13 @@ impl Acp {
             if message["method"].is_null() {
                 return message;
             }
+            if message["method"] == "session/request_permission" {
+                self.script.send(
+                    &json!({"id": message["id"], "result": {"outcome": {"outcome": "cancelled"}}})
+                        .to_string(),
+                );
+            }
+            self.updates.push(message["params"]["update"].clone());
             self.seen += message["params"]["update"]["content"]["text"].as_str().unwrap_or_default();
         }
     }

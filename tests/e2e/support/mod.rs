@@ -251,6 +251,16 @@ pub fn signal(pid: u32, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
+/// Runs a program from npm with the newest Node.js on PATH, since the system's may be too old for it.
+#[cfg(unix)]
+pub fn node_program(scene: &Scene, name: &str) -> Command {
+    let version = |node: &PathBuf| Command::new(node).arg("--version").output().unwrap().stdout;
+    let mut command =
+        scene.program(which::which_all("node").unwrap().max_by_key(version).unwrap().to_str().unwrap());
+    command.arg(which::which(name).unwrap());
+    command
+}
+
 /// The last job ID in `text`.
 pub fn job_id(text: &str) -> Option<&str> {
     text.rmatch_indices("job_").find_map(|(at, _)| {

@@ -1,7 +1,7 @@
 //! A running peri that is given lines on a pipe, one at a time.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 
 use super::{PATIENCE, Scene};
@@ -17,16 +17,21 @@ impl Scene {
     }
 
     pub fn start(&self, args: &[&str]) -> Script {
-        let mut child = self.command(args).stderr(std::process::Stdio::inherit()).spawn().unwrap();
-        let (stdout, (sender, lines)) = (child.stdout.take().unwrap(), mpsc::channel());
-        std::thread::spawn(move || {
-            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
-        });
-        Script { child, lines }
+        Script::of(&mut self.command(args))
     }
 }
 
 impl Script {
+    pub fn of(command: &mut Command) -> Self {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
+        let (stdout, (sender, lines)) = (child.stdout.take().unwrap(), mpsc::channel());
+        std::thread::spawn(move || {
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { child, lines }
+    }
+
     #[cfg(unix)]
     pub fn pid(&self) -> u32 {
         self.child.id()
