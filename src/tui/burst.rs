@@ -47,17 +47,24 @@ impl Bursts {
     }
 
     /// A console sends a character that the keyboard lacks, such as `—`, as if it had been typed on the number pad with
-    /// Alt. Only the release of Alt carries it, so a release that follows no press is taken for one.
+    /// Alt. Only the release of Alt carries it, so a release that follows no press is taken for one. A chord that the
+    /// terminal has kept for itself, such as Ctrl-V, leaves a lone release too, and is no character.
     pub fn with_alt_code(&mut self, event: TerminalEvent) -> TerminalEvent {
         match event {
-            TerminalEvent::Key(KeyEvent { code: KeyCode::Char(c), kind: KeyEventKind::Release, .. }) => {
+            TerminalEvent::Key(KeyEvent {
+                code: KeyCode::Char(c),
+                kind: KeyEventKind::Release,
+                modifiers,
+                ..
+            }) => {
                 if self.held.is_empty() {
-                    return TerminalEvent::Key(KeyCode::Char(c).into());
+                    let is_alt_code = modifiers.is_empty() && !c.is_ascii_alphanumeric();
+                    return if is_alt_code { TerminalEvent::Key(KeyCode::Char(c).into()) } else { event };
                 }
                 // Shift may have changed since the press, and the character with it.
                 self.held.remove(self.held.iter().position(|held| *held == c).unwrap_or(0));
             }
-            // The halves of a character beyond U+FFFF come as one press, with no release.
+            // The halves of a character beyond U+FFFF, sent by Alt codes, come as one press with no release.
             TerminalEvent::Key(KeyEvent { code: KeyCode::Char(c), .. })
                 if cfg!(windows) && c.len_utf16() == 1 && !self.held.contains(&c) =>
             {
@@ -137,6 +144,8 @@ mod tests {
                 vec![(false, SHIFT, '\0', 0)],
             ]
             .concat(),
+            // What is left of the Ctrl-V that the terminal took.
+            '\x16' => vec![(false, 'V' as u16, c, LEFT_CTRL_PRESSED), (false, 'V' as u16, 'v', 0)],
             '—' => [
                 vec![(true, ALT, '\0', LEFT_ALT_PRESSED)],
                 stroke(PAD_ONE, '\0', LEFT_ALT_PRESSED).repeat(3),
@@ -162,7 +171,7 @@ mod tests {
             return assert!(report.contains("1 passed"), "{report}");
         }
         let console = std::fs::File::options().read(true).write(true).open("CONIN$").unwrap();
-        let (records, mut written) = (records("one\rTWO — b\r—Three"), 0);
+        let (records, mut written) = (records("one\rTWO — b\r—Three\x16"), 0);
         // SAFETY: the handle is open, and the true number of records is given.
         unsafe {
             FlushConsoleInputBuffer(console.as_raw_handle());
