@@ -27,7 +27,11 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
       - if: runner.os == 'Linux'
-        run: pipx install cargo-zigbuild --include-deps
+        uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - if: runner.os == 'Linux'
+        run: pip install cargo-zigbuild ziglang
       - run: scripts/release-build ${{ matrix.target }} "$NAME/bin"
       - run: |
           mkdir "$NAME/completions"

@@ -34,7 +34,8 @@ jobs:
         run: brew install fish tmux
       - if: runner.os != 'Windows'
         run: |
-          pip install agent-client-protocol==1.2.0 mcp==2.4.1 pytest uv
+          pip install agent-client-protocol==1.2.0 mcp==2.4.1 pytest uv \
+            anthropic==2.25.0 openai==3.77.0 google-genai==3.12.0 mistralai==3.14.0 ollama==0.6.5
           npm install --global @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/conformance@0.2.0-alpha.12 acpx@0.19.1
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings

@@ -79,6 +79,7 @@ fn what_detaches_on_purpose_is_left_alone() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs tmux and setsid"]
 fn a_tmux_server_outlives_peri() {
     let scene = Scene::new();
