@@ -122,10 +122,7 @@ pub fn invocation(shell: &Shell, request: Request) -> Result<Invocation, InvokeE
     }
     // Python ignores the console's code page when it writes to a pipe.
     invocation.env.push(("PYTHONIOENCODING".into(), Some("utf-8".into())));
-    if shell.family != Family::PowerShell {
-        // What PowerShell 7 leaves here makes Windows PowerShell load the wrong cmdlets. Without it, each finds its own.
-        invocation.env.push(("PSModulePath".into(), None));
-    }
+    invocation.env.extend(powershell::own_modules(shell));
     if is_powershell {
         if !powershell::can_stay_in(folder, command) {
             return Err(InvokeError::PatternInFolder(folder.into()));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{InvokeError, Mode, Variables, parse_powershell};
+use super::{Family, InvokeError, Mode, Shell, Variables, parse_powershell};
 use crate::files;
 use crate::process::{Invocation, Io};
 
@@ -45,6 +45,12 @@ fn script(command: &str, mode: Mode) -> String {
         )
     };
     format!("{header}{separator}{RETURN}{PROLOGUE}{widen}{body}{EPILOGUE}")
+}
+
+/// The variable to remove on Windows. What PowerShell 7 leaves there makes Windows PowerShell load the wrong cmdlets.
+/// Without it, each finds its own.
+pub fn own_modules(shell: &Shell) -> Option<(String, Option<std::ffi::OsString>)> {
+    (shell.family != Family::PowerShell).then(|| ("PSModulePath".into(), None))
 }
 
 /// Whether `command` is sure to run in `folder` on Windows. A script of named blocks has no room for `RETURN`.

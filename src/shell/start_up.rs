@@ -106,13 +106,17 @@ impl StartUp {
 
     /// The command that `read_far` has to be given, for a shell behind a relay.
     pub fn far_probe(shell: &Shell) -> Wrapped {
-        Wrapped::interactive(shell, &format!("echo {READY}"))
+        let introduce =
+            if shell.family == Family::Sh { r#""$PERI_SHELL" --help 2>&1 | head -1; "# } else { "" };
+        Wrapped::interactive(shell, &format!("{introduce}echo {READY}"))
     }
 
     pub async fn read_far(probe: &Invocation, scratch: &Scratch) -> Result<Self, String> {
         let output = scratch.spawner().collect(probe, BOUNDS).await.map_err(|error| error.to_string())?;
-        let is_interactive = files::decode(&output.stdout).contains(READY);
-        is_interactive.then(|| Self { is_interactive, ..Self::default() }).ok_or(ENDS_SHELL.into())
+        let printed = files::decode(&output.stdout);
+        // BusyBox's shell would greet before every command.
+        let is_interactive = !printed.contains("BusyBox v");
+        printed.contains(READY).then(|| Self { is_interactive, ..Self::default() }).ok_or(ENDS_SHELL.into())
     }
 
     /// Runs `shell` as an interactive one. The error says why nothing can be taken from it.
@@ -131,6 +135,7 @@ impl StartUp {
         exports::save(&listings.0[0]).map_err(|error| error.to_string())?;
         let mut env = listings.variables(scratch);
         env.push(("PERI_DEFINITIONS".into(), Some(definitions.clone().into())));
+        env.extend(powershell::own_modules(shell).filter(|_| cfg!(windows)));
         let script = format!("{save}; {}", list(syntax, "PERI_AFTER"));
         let args = flags.into_iter().map(str::to_owned).chain([script]).collect();
         let invocation = Invocation {
@@ -169,7 +174,9 @@ impl StartUp {
             // `call` expands the code only when the command has ended, and the listing exits with it.
             Syntax::Cmd => format!("{before}& {command}& call {after} %^errorlevel%"),
             Syntax::PowerShell => {
-                let define = define("try { . $env:PERI_DEFINITIONS *>$null } catch { }; ");
+                let define = define(
+                    "$PeriHere = $PWD.ProviderPath; try { . $env:PERI_DEFINITIONS *>$null } catch { }; Set-Location -LiteralPath $PeriHere; ",
+                );
                 powershell::between(&format!("{define}{before}"), command, &after)
             }
             // Only what `eval` reads is read after the aliases have been defined.
@@ -180,7 +187,9 @@ impl StartUp {
                 )
             }
             Syntax::Posix => {
-                let define = define(r#". "$PERI_DEFINITIONS" >/dev/null 2>&1 </dev/null; "#);
+                let define = define(
+                    r#"peri_here=$PWD; . "$PERI_DEFINITIONS" >/dev/null 2>&1 </dev/null; command cd "$peri_here" 2>/dev/null || cd "$peri_here" || exit; "#,
+                );
                 format!(r#"{define}{before}; trap '{after}' EXIT; eval " $PERI_TYPED""#)
             }
         };
@@ -191,7 +200,12 @@ impl StartUp {
 
 /// Whether cmd reads a `&` after `command` as the start of another.
 fn cmd_can_go_on_after(command: &str) -> bool {
-    command.matches('"').count().is_multiple_of(2)
+    // These take the rest of the line as their own.
+    let takes_the_rest =
+        |word: &str| ["if", "for", "rem", "::"].iter().any(|known| word.eq_ignore_ascii_case(known));
+    let mut first_words = command.split(['&', '|', '(']).filter_map(|part| part.split_whitespace().next());
+    !first_words.any(|word| takes_the_rest(word.trim_start_matches('@')))
+        && command.matches('"').count().is_multiple_of(2)
         && !command.trim_end().ends_with(['^', '&', '|', '<', '>'])
         && !command.contains('\n')
 }

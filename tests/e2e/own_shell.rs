@@ -32,10 +32,12 @@ fn typed_commands_have_the_start_up_file_and_their_exports_last() {
     for [shell, file, definitions, export] in SHELLS {
         let model = Model::start([run("printenv MOOD; ll 1")]);
         let scene = Scene::new().with_model(&model).flags(&["--shell", shell]);
-        scene.write(&format!("../home/{file}"), definitions);
+        scene.write(&format!("../home/{file}"), format!("{definitions}\ncd /"));
         let mut tui = scene.tui();
         tui.enter("!ll 1; hi you; sh -c 'exit 7'");
         has!(tui.wait_for("exit 7 ·"), "long 1", "hello-you"; ! "Kept for later");
+        tui.enter("!touch here").wait_for("exit 0 ·");
+        assert!(scene.exists("here"), "{shell}");
         tui.enter(&format!("!{export}")).wait_for("Kept for later commands: MOOD.");
         tui.enter("go").wait_for("Done.");
         has!(model.results()[0], "calm"; ! "long 1");
