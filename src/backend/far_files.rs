@@ -46,7 +46,7 @@ while :; do
   if [ -f "$name" ] && [ ! -L "$name" ]; then found="$PWD/$name
 $found"; fi
   if [ -e .git ]; then printf %s "$found"; exit; fi
-  [ "$PWD" != / ] && cd .. || break
+  [ ! . -ef .. ] && cd .. || break
 done
 printf %s "$found" | grep -Fx "$start/$name""#;
 
@@ -93,7 +93,7 @@ impl FarFiles<'_> {
 
     pub async fn repository_files(&self, name: &str) -> Vec<String> {
         let listing = self
-            .run(FIND_UPWARDS, &[&format!("{}/{name}", self.workspace)], Vec::new())
+            .run(FIND_UPWARDS, &[&format!("{}/{name}", self.workspace.trim_end_matches('/'))], Vec::new())
             .await
             .unwrap_or_default();
         files::decode(&listing).lines().map(str::to_owned).collect()

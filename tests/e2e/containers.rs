@@ -222,3 +222,14 @@ fn pulling_shows_progress_and_what_is_missing_is_named() {
     std::fs::remove_file(scene.root.join("engines/podman")).unwrap();
     has!(start("--container", "any").stderr, "docker or podman was not found on PATH");
 }
+
+#[test]
+#[ignore = "needs Podman"]
+fn a_running_containers_root_folder_can_be_the_workspace() {
+    let scene = with_engine(Scene::trusting(&Model::start([])), "podman");
+    let running = Running::start(&scene, "localhost/busybox");
+    let scene = scene.flags(&["--remote", &format!("podman://{}", running.name)]);
+    let mut tui = scene.tui();
+    tui.enter("go").wait_for("Done.");
+    has!(tui.enter("!echo in $PWD.").wait_for("exit 0 ·"), "in /."; ! "built-in shell");
+}

@@ -14,9 +14,17 @@ use crate::shell::Host;
 pub const NAMES: [&str; 2] = ["docker", "podman"];
 /// Long enough for an engine's virtual machine to wake.
 const BOUNDS: Bounds = Bounds { time: Duration::from_secs(30), bytes: 1 << 20 };
-/// Podman passes these into a container unasked.
-const PROXY_VARIABLES: [&str; 6] =
-    ["http_proxy", "https_proxy", "ftp_proxy", "HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY"];
+/// A container gets these unasked: from Podman's environment, or from Docker's `config.json`.
+const PROXY_VARIABLES: [&str; 8] = [
+    "http_proxy",
+    "https_proxy",
+    "ftp_proxy",
+    "all_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "FTP_PROXY",
+    "ALL_PROXY",
+];
 
 #[derive(Clone)]
 pub struct Engine {
@@ -73,6 +81,19 @@ impl Engine {
         let has_password = |name: &&str| std::env::var(name).is_ok_and(|address| address.contains('@'));
         let proxies = PROXY_VARIABLES.into_iter().filter(has_password).map(str::to_owned);
         self.hidden_variables.iter().cloned().chain(proxies).collect()
+    }
+
+    /// The options of `run` that keep a password in Docker's settings for proxies out of the container. Docker does not
+    /// fill in a variable that has been named.
+    pub fn proxy_options(&self) -> Vec<String> {
+        let folder = std::env::var_os("DOCKER_CONFIG")
+            .map(Into::into)
+            .or(std::env::home_dir().map(|home| home.join(".docker")));
+        let saved = folder.and_then(|folder| std::fs::read(folder.join("config.json")).ok());
+        let settings: serde_json::Value =
+            saved.and_then(|json| serde_json::from_str(&files::decode(&json)).ok()).unwrap_or_default();
+        let has_password = self.name == "docker" && settings["proxies"].to_string().contains('@');
+        PROXY_VARIABLES.iter().filter(|_| has_password).map(|name| format!("--env={name}")).collect()
     }
 
     pub fn invocation(&self, args: Vec<String>) -> Invocation {

@@ -18,8 +18,9 @@ pub const NO_FOLDER: i32 = 3;
 const REMOVAL_TIME: Duration = Duration::from_secs(10);
 
 /// Gives the user `$2` a name and a home. `owner` stands for the workspace's owner as the container sees that, which
-/// under a rootless engine is root.
+/// under a rootless engine is root. There, any other ID of this machine's would be a stranger's.
 const ADD_USER: &str = r#"user=$2; [ "$user" != owner ] || user=$(ls -nd . | { read -r _ _ uid gid _; echo "$uid:$gid"; })
+{ read -r _ outer _ </proc/self/uid_map && [ "$outer" = "${2%:*}" ] && user=0:0; } 2>/dev/null
 HOME=$({ while IFS=: read -r _ _ uid _ _ home _; do [ "$uid" != "${user%:*}" ] || exec echo "$home"; done </etc/passwd; } 2>/dev/null)
 [ -d "$HOME" ] || { HOME=/home/peri; mkdir -p $HOME /etc; chown "$user" $HOME; echo "peri:x:$user::$HOME:/bin/sh" >>/etc/passwd; }"#;
 

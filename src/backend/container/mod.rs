@@ -34,7 +34,7 @@ pub enum ContainerError {
     NoFolder { container: String, folder: String },
     #[error("{engine} could not open {container}: {message}")]
     Refused { engine: &'static str, container: String, message: String },
-    #[error("the container of {0} has ended, so nothing can run. Ask the user to start peri again.")]
+    #[error("the container of {0} has ended, so nothing can run until the user starts peri again.")]
     Ended(String),
     #[error("could not run the container engine: {0}")]
     Start(#[from] io::Error),
@@ -74,6 +74,7 @@ impl Container {
         command.args(["run", "--rm", "--interactive", "--pull=never", "--name", &name, "--user", "0:0"]);
         // Otherwise SELinux would hide the workspace, or its files would have to be labelled anew.
         command.args(["--security-opt", "label=disable", "--mount", &mount.option()]);
+        command.args(engine.proxy_options());
         command.args(["--entrypoint", &keeper[0], "--", image]).args(&keeper[1..]);
         let greeting = open(&engine, command, image, &mount.target).await?;
         Ok(Self::new(engine, name, image, Some(mount), greeting).await)
@@ -94,8 +95,10 @@ impl Container {
     ) -> Self {
         let Greeting { child, text, fields: [system, user, home, folder] } = greeting;
         // Ctrl-P, and bytes of a file that look like it, would detach. Docker takes no empty list, but reads these keys
-        // only from a terminal.
-        let detach_keys = if engine.is_podman().await { "" } else { "ctrl-^,ctrl-^,ctrl-^" };
+        // only from a terminal. Nor does Podman's remote client, which is the only one on macOS and Windows.
+        let takes_none = cfg!(target_os = "linux") && engine.is_podman().await;
+        let detach_keys =
+            if takes_none { "" } else { "ctrl-^,ctrl-\\,ctrl-^,ctrl-],ctrl-_,ctrl-^,ctrl-],ctrl-\\" };
         let mut options = vec!["--interactive".to_owned(), format!("--detach-keys={detach_keys}")];
         if mount.is_some() {
             options.extend([format!("--user={user}"), format!("--env=HOME={home}")]);

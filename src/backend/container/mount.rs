@@ -30,7 +30,10 @@ impl Mount {
     /// This machine's path for one under the mount. Any other stays the container's.
     pub fn outside(&self, path: &str) -> String {
         match below(path, &self.target) {
-            Some(rest) if self.source != self.target => format!("{}{}", self.source, rest.replace('/', "\\")),
+            Some(rest) if self.source != self.target => {
+                let source = if rest.is_empty() { &self.source } else { self.source.trim_end_matches('\\') };
+                format!("{source}{}", rest.replace('/', "\\"))
+            }
             _ => path.to_owned(),
         }
     }
@@ -38,7 +41,8 @@ impl Mount {
 
 /// What follows `folder` in `path`, with its first separator.
 fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
-    path.strip_prefix(folder).filter(|rest| rest.is_empty() || rest.starts_with(['/', '\\']))
+    path.strip_prefix(folder.trim_end_matches('\\'))
+        .filter(|rest| rest.is_empty() || rest.starts_with(['/', '\\']))
 }
 
 #[cfg(test)]
@@ -57,6 +61,8 @@ mod tests {
         for (here, there) in pairs {
             assert_eq!([mount.inside(here), mount.outside(there)], [there, here]);
         }
+        let drive = Mount::of(r"D:\");
+        assert_eq!([drive.inside(r"D:\src"), drive.outside("/workspace/src")], ["/workspace/src", r"D:\src"]);
         assert_eq!(Mount::of("/app").inside(r"/app/a\b"), r"/app/a\b");
     }
 }
