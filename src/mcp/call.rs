@@ -1,5 +1,6 @@
 //! Calls a server's tool.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Mcp, McpError, SEARCH_TOOL, Server, State, ToolOutput};
 
 const LONGEST_CALL: Duration = Duration::from_secs(600);
+const LAST_WORDS_TIME: Duration = Duration::from_secs(2);
 /// How often a server may answer one call by asking for more.
 const MOST_ROUNDS: usize = 10;
 
@@ -47,14 +49,22 @@ impl Mcp {
             .await
             .ok_or_else(|| failed("was interrupted"))??;
         for _ in 0..MOST_ROUNDS {
-            let wanted = match self.send(&server, &peer, params.clone(), cancel).await? {
-                ServerResult::InputRequiredResult(wanted) => wanted,
-                result => {
-                    return read(result)
-                        .await
-                        .ok_or_else(|| failed("gave an answer that is not a tool's result"));
-                }
-            };
+            let wanted =
+                match self.send(&server, &peer, params.clone(), cancel).await? {
+                    ServerResult::InputRequiredResult(wanted) => wanted,
+                    result => {
+                        let mut output = read(result)
+                            .await
+                            .ok_or_else(|| failed("gave an answer that is not a tool's result"))?;
+                        self.update(&server, |server| {
+                            let note = server.refusal_note.take();
+                            output.text.extend(note.map(|note| {
+                                format!("\nThe user refused the server's form, and said: {note}")
+                            }));
+                        });
+                        return Ok(output);
+                    }
+                };
             params.request_state = wanted.request_state;
             params.input_responses = None;
             for (key, request) in wanted.input_requests.into_iter().flatten() {
@@ -87,6 +97,15 @@ impl Mcp {
         })?
     }
 
+    /// Waits for a server to end, and returns how it did, with the end of its stderr.
+    async fn stopped(&self, name: &str) -> Option<String> {
+        let words = |servers: &BTreeMap<String, Server>| match &servers.get(name)?.state {
+            State::Stopped(words) => Some(words.clone()),
+            _ => None,
+        };
+        words(&*self.servers.subscribe().wait_for(|servers| words(servers).is_some()).await.ok()?)
+    }
+
     async fn send(
         &self,
         server: &str,
@@ -106,6 +125,14 @@ impl Mcp {
             },
             Err(error) => Err(error),
         };
+        if matches!(answer, Err(ServiceError::TransportClosed))
+            && let Ok(Some(last_words)) = timeout(LAST_WORDS_TIME, self.stopped(server)).await
+        {
+            return Err(McpError::new(
+                server,
+                format!("ended before it answered: it {}", last_words.replace('\n', ": ")),
+            ));
+        }
         let is_unreachable = matches!(answer, Err(ServiceError::TransportSend(_)));
         let answer = answer.map_err(|error| self.explain(server, &error));
         self.update(server, |server| {

@@ -31,6 +31,7 @@ use crate::settings::McpServer;
 
 /// Long enough for `npx` to fetch a package.
 pub const STARTUP: Duration = Duration::from_secs(60);
+const RESUBSCRIBING: Duration = Duration::from_secs(3);
 pub const LARGEST_MESSAGE: usize = 16 << 20;
 
 pub type Failure = Box<dyn Error + Send + Sync>;
@@ -246,6 +247,11 @@ impl Connection {
             }
             tools => tools?,
         };
+        for name in server.enabled_tools.iter().flatten() {
+            if !tools.iter().any(|tool| tool.name == **name) {
+                self.mcp.warn(&self.name, &format!("has no tool called {name}, which enabled-tools names"));
+            }
+        }
         tools.retain(|tool| {
             server.enabled_tools.as_ref().is_none_or(|names| names.iter().any(|name| *name == tool.name))
         });
@@ -265,13 +271,24 @@ impl Connection {
             !info.protocol_version.has_initialize()
                 && info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
         });
-        if announces
-            && let Ok(mut changes) =
+        let mut was_cut = false;
+        if !announces {
+            return;
+        }
+        loop {
+            if let Ok(mut changes) =
                 peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
-        {
-            while let Ok(Some(_)) = changes.next().await {
-                self.tools_changed.notify_one();
+            {
+                // A server that has restarted may have other tools.
+                if was_cut {
+                    self.tools_changed.notify_one();
+                }
+                while let Ok(Some(_)) = changes.next().await {
+                    self.tools_changed.notify_one();
+                }
             }
+            was_cut = true;
+            tokio::time::sleep(RESUBSCRIBING).await;
         }
     }
 

@@ -40,7 +40,11 @@ impl Mcp {
             let question = surroundings.asker.question(action, "");
             let question = Question { reasons: reasons.clone(), is_editable: true, ..question };
             let edited = match surroundings.asker.ask(question, &surroundings.events).await {
-                Some(Answer::No { .. }) | None => return declined,
+                Some(Answer::No { note }) => {
+                    self.update(server, |server| server.refusal_note = note);
+                    return declined;
+                }
+                None => return declined,
                 Some(Answer::Edited(text)) => serde_json::from_str(&text).map(|edited| values = edited),
                 Some(_) => Ok(()),
             };

@@ -68,6 +68,8 @@ struct Server {
     offer: Offer,
     /// The server's last `WWW-Authenticate`, until it is started afresh. It wants the user to sign in.
     challenge: Option<String>,
+    /// What the user said when they refused its form. The model gets this with the call's result.
+    refusal_note: Option<String>,
     /// Ends the present connection.
     stop: CancellationToken,
 }
@@ -118,6 +120,7 @@ impl Mcp {
                 state: State::Starting(Instant::now()),
                 offer: Offer::default(),
                 challenge: None,
+                refusal_note: None,
                 stop: CancellationToken::new(),
             };
             self.servers.send_modify(|servers| _ = servers.insert(name.clone(), server));

@@ -25,6 +25,8 @@ use crate::tools::CallResult;
 const PROGRESS_PAUSE: Duration = Duration::from_secs(1);
 /// How long a call waits for a client that has been sent a question in place of a result.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(3600);
+/// A call that has run this long may be waiting on a question that went out with an earlier one.
+const STUCK_TIME: Duration = Duration::from_secs(2);
 const QUESTION_KEY: &str = "approval";
 
 pub struct Calls {
@@ -33,6 +35,9 @@ pub struct Calls {
     latest_lines: Mutex<HashMap<CallId, String>>,
     /// Those that no call has taken to the client yet. A job can ask between calls.
     questions: watch::Sender<VecDeque<Question>>,
+    /// Those about no call that the client has been sent and has not answered, and when each was last sent. A client can
+    /// drop a question without a word, and later commands would wait on it.
+    unanswered: Mutex<Vec<(Instant, Question)>>,
     /// The calls whose client is away with a question, by the state that it will bring back.
     parked: Mutex<HashMap<String, (Running, Asked)>>,
     closing: CancellationToken,
@@ -57,8 +62,8 @@ impl Drop for Asked {
 
 impl Calls {
     pub fn new(toolbox: Toolbox) -> Self {
-        let (latest_lines, questions, parked, closing) = Default::default();
-        Self { toolbox, latest_lines, questions, parked, closing }
+        let (latest_lines, questions, unanswered, parked, closing) = Default::default();
+        Self { toolbox, latest_lines, questions, unanswered, parked, closing }
     }
 
     pub fn route(&self, event: Event) {
@@ -70,6 +75,7 @@ impl Calls {
             Event::CallEnd(end) => drop(self.latest_lines.lock().remove(&end.id)),
             Event::Question(question) => self.questions.send_modify(|waiting| waiting.push_back(question)),
             Event::QuestionClosed { id } => {
+                self.unanswered.lock().retain(|(_, question)| question.id != id);
                 self.questions.send_modify(|waiting| waiting.retain(|question| question.id != id))
             }
             _ => {}
@@ -132,6 +138,7 @@ impl Calls {
                 biased;
                 result = &mut running.result => return Some(self.response(result.ok()?)),
                 question = self.next_question(running.id) => question,
+                Some(question) = self.dropped_question(running.began) => question,
                 _ = ticks.tick(), if token.is_some() => {
                     let mut progress = ProgressNotificationParam::new(token.clone()?, running.began.elapsed().as_secs_f64());
                     progress.message = self.latest_lines.lock().get(&running.id).cloned();
@@ -142,6 +149,7 @@ impl Calls {
             let (asked, request) = (Asked(self.toolbox.clone(), question.id), questions::request(&question));
             // In the versions without `initialize`, a server sends no requests. The client repeats its call instead.
             if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
+                self.unanswered.lock().extend(question.stands_alone.then(|| (Instant::now(), question)));
                 let requests = [(QUESTION_KEY.to_owned(), InputRequest::Elicitation(request))].into();
                 return Some(
                     InputRequiredResult::new(Some(requests), Some(self.park(running, asked))).into(),
@@ -170,6 +178,14 @@ impl Calls {
                 None => drop(changes.changed().await),
             }
         }
+    }
+
+    /// Takes a question that was already unanswered when a call began, once that call seems stuck.
+    async fn dropped_question(&self, began: Instant) -> Option<Question> {
+        tokio::time::sleep_until(began + STUCK_TIME).await;
+        let mut unanswered = self.unanswered.lock();
+        let index = unanswered.iter().position(|(sent, _)| *sent < began)?;
+        Some(unanswered.remove(index).1)
     }
 
     fn park(self: &Arc<Self>, running: Running, asked: Asked) -> String {

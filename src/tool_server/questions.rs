@@ -24,7 +24,7 @@ pub fn request(question: &Question) -> ElicitRequest {
             format!("Run this in {shell}, in {folder}{}?\n\n{command}", question.manner_phrase())
         }
         Action::Edit { path, diff, .. } => format!("Change {path}?\n\n{diff}"),
-        action => format!("Allow {}?\n\n{}", action.heading().0, action.heading().1),
+        action => format!("Allow this?\n\n{}: {}", action.heading().0, action.heading().1),
     };
     let message = revealed(&format!("{subject}\n\n{}", question.reasons.join("\n"))).to_string();
     let offers = [

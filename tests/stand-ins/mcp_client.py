@@ -76,6 +76,25 @@ async def main():
         await run("sh -c 'echo $$ >left; exec sleep 600'", is_background=True)
         process = await started("left")
     assert not is_alive(process)
+
+    # A question about a connection that is dropped with its call must not block the next call.
+    listener = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1")
+    connect = {"command": f"curl -s http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/"}
+    asked = asyncio.Queue()
+
+    async def forget_the_first(_, question):
+        asked.put_nowait(question)
+        await asyncio.sleep(600 if asked.qsize() == 1 else 0)
+        return ElicitResult(action="decline")
+
+    sandboxed = StdioServerParameters(command=peri, args=["mcp"], env=dict(os.environ))
+    async with Client(sandboxed, mode=mode, elicitation_callback=forget_the_first) as client:
+        call = asyncio.create_task(client.call_tool("run_shell_command", connect))
+        await until(asked.qsize)
+        call.cancel()
+        if mode == "auto":
+            result = text(await client.call_tool("run_shell_command", connect))
+            assert "Exit Code" in result and asked.qsize() >= 2, result
     print("the client is satisfied")
 
 

@@ -204,6 +204,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &Can
         Name::New | Name::Resume if state.is_in_editor() => {
             Err("open conversations from your editor instead".into())
         }
+        Name::Quit if state.is_in_editor() => Err("close the conversation from your editor instead".into()),
         Name::New => {
             replay::begin(state, agent);
             load_guidance(state).await;

@@ -74,7 +74,7 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
             )
         }
         Phase::Ended(ending) if ending.cause.is_some() || ending.failure.is_some() => {
-            (job.state(), vec![format!("The command {}.", job.state())], true)
+            (job.state(), vec![format!("The command did not finish: {}.", job.state())], true)
         }
         Phase::Ended(ending) => (job.state(), Vec::new(), ending.exit != Some(Exit::Code(0))),
     };
