@@ -93,8 +93,14 @@ impl Agent {
         loop {
             let transcript = [Message::user(transcript(messages, bytes))];
             let tokens = estimate(&transcript[0]);
-            let request =
-                Request { system: &system, tools: &[], messages: &transcript, tokens, cache_key: None };
+            let request = Request {
+                system: &system,
+                tools: &[],
+                messages: &transcript,
+                tokens,
+                cache_key: None,
+                encoded: None,
+            };
             let reply = match model.reply(&request, &mut |progress| self.report(progress)).await {
                 Err(ModelError::Overflow(_)) if bytes > SHORTEST_TRANSCRIPT => {
                     bytes = (bytes.min(tokens as usize * BYTES_PER_TOKEN) / 2).max(SHORTEST_TRANSCRIPT);

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::old_images;
 use crate::history::Journal;
-use crate::model::Message;
+use crate::model::{Encoded, Message};
 use crate::protocol::{Events, Level};
 use crate::secrets::Secrets;
 
@@ -26,6 +28,7 @@ pub struct Conversation {
     /// A child agent's conversation is not saved.
     journal: Option<Journal>,
     messages: Vec<Message>,
+    encoded: Mutex<Encoded>,
     /// These go in just before the next message.
     waiting: Vec<Message>,
     /// The server's last count of tokens, if it has given one since the messages were last rewritten.
@@ -56,11 +59,8 @@ pub fn estimate_text(text: &str) -> u64 {
 }
 
 impl Conversation {
-    pub fn new(events: Events, secrets: Arc<Secrets>, journal: Option<Journal>, past: Vec<Message>) -> Self {
-        let costs = past
-            .iter()
-            .filter_map(|message| if let Message::Reply(reply) = message { reply.tokens.cost } else { None });
-        let mut conversation = Self {
+    pub fn new(events: Events, secrets: Arc<Secrets>, journal: Option<Journal>) -> Self {
+        Self {
             id: journal
                 .as_ref()
                 .map_or_else(|| format!("{:012x}", fastrand::u64(..)), |journal| journal.id.clone()),
@@ -68,6 +68,7 @@ impl Conversation {
             secrets,
             journal,
             messages: Vec::new(),
+            encoded: Mutex::default(),
             waiting: Vec::new(),
             counted: None,
             uncounted: 0,
@@ -76,12 +77,18 @@ impl Conversation {
             size_after_summary: None,
             refused_turn: None,
             has_images: false,
-            cost: costs.reduce(|a, b| a + b),
-        };
-        for message in past {
-            conversation.add(message);
+            cost: None,
         }
-        conversation
+    }
+
+    /// Adds a message that is saved already.
+    pub fn recall(&mut self, message: Message) {
+        if let Message::Reply(reply) = &message
+            && let Some(cost) = reply.tokens.cost
+        {
+            *self.cost.get_or_insert(0.0) += cost;
+        }
+        self.add(message);
     }
 
     /// Holds `message` back until another is pushed, so that nothing is saved if none ever is.
@@ -116,6 +123,9 @@ impl Conversation {
     }
 
     fn add(&mut self, message: Message) {
+        if !matches!(message, Message::Reply(_) | Message::Result { .. }) || !message.images().is_empty() {
+            self.encoded = Mutex::default();
+        }
         match &message {
             Message::Summary { kept, .. } => {
                 for replaced in self.messages.splice(..self.messages.len().saturating_sub(*kept), [message]) {
@@ -125,7 +135,7 @@ impl Conversation {
                 }
                 self.size_after_summary = None;
                 self.refused_turn = None;
-                return self.estimate_afresh();
+                return self.start_afresh();
             }
             Message::Reply(reply) if reply.refused => return self.withhold_refused(),
             Message::Reply(reply) if reply.tokens.input > 0 => {
@@ -145,7 +155,7 @@ impl Conversation {
         self.messages.push(message);
         if self.has_images && may_age_images && old_images::retire(&mut self.messages) {
             self.has_images = self.messages.iter().any(|message| !message.images().is_empty());
-            self.estimate_afresh();
+            self.start_afresh();
         }
     }
 
@@ -154,7 +164,7 @@ impl Conversation {
     fn withhold_refused(&mut self) {
         if let Some(start) = self.refused_turn.take() {
             self.messages.splice(start.., [Message::note(WITHHELD_TURN)]);
-            return self.estimate_afresh();
+            return self.start_afresh();
         }
         let is_settled = |message: &Message| matches!(message, Message::Reply(_) | Message::Summary { .. });
         let latest = self.messages.iter().rposition(is_settled).map_or(0, |index| index + 1);
@@ -169,11 +179,12 @@ impl Conversation {
                 _ => *message = Message::note(WITHHELD_MESSAGE),
             }
         }
-        self.estimate_afresh();
+        self.start_afresh();
     }
 
     /// Stops sending earlier replies' reasoning. Returns whether there was any.
     pub fn forget_reasoning(&mut self) -> bool {
+        self.encoded = Mutex::default();
         let mut changed = false;
         for message in &mut self.messages {
             if let Message::Reply(reply) = message {
@@ -196,12 +207,14 @@ impl Conversation {
             .filter(|had_any| *had_any)
             .count();
         if count > 0 {
-            self.estimate_afresh();
+            self.start_afresh();
         }
         count > 0
     }
 
-    fn estimate_afresh(&mut self) {
+    /// Forgets what was worked out from the messages, which have been rewritten.
+    fn start_afresh(&mut self) {
+        self.encoded = Mutex::default();
         self.counted = None;
         self.uncounted = self.messages.iter().map(estimate).sum();
     }
@@ -212,6 +225,10 @@ impl Conversation {
 
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    pub fn encoded(&self) -> &Mutex<Encoded> {
+        &self.encoded
     }
 
     pub fn summarised_request(&self) -> Option<&String> {

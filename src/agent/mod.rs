@@ -102,7 +102,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(tools: Arc<Executor>, shared: Shared, steering: watch::Sender<Vec<String>>) -> Self {
-        let conversation = Conversation::new(shared.events.clone(), shared.secrets.clone(), None, Vec::new());
+        let conversation = Conversation::new(shared.events.clone(), shared.secrets.clone(), None);
         Self {
             tools,
             conversation,

@@ -33,6 +33,7 @@ impl Agent {
             messages: &messages,
             tokens: prefix.tokens(),
             cache_key: Some(self.conversation.id()),
+            encoded: None,
         };
         Ok(model.reply(&request, &mut |_| {}).await?)
     }

@@ -41,6 +41,7 @@ impl Agent {
             messages: self.conversation.messages(),
             tokens: self.conversation.tokens(),
             cache_key: Some(self.conversation.id()),
+            encoded: Some(self.conversation.encoded()),
         };
         let secrets = &self.shared.secrets;
         let mut arrived = Arrived::nothing(secrets);

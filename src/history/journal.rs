@@ -1,12 +1,12 @@
 //! Adds records to a conversation's file as things happen.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::reader::{Record, Records};
+use super::reader::{Body, Layout, Record, Records};
 use super::{FORMAT, Header, blocks};
 use crate::files;
 use crate::model::Message;
@@ -27,11 +27,11 @@ pub struct Journal {
     /// The file may end in a partial record, which must be truncated before the next write.
     may_be_torn: bool,
     is_failing: bool,
-    last_id: u64,
-    /// The file at `path` is still in an older format, and all of the conversation is in `unsaved`.
-    is_migrating: bool,
-    /// Holds the lock on that older file.
-    original: Option<File>,
+    /// The record that the next one will follow.
+    head: u64,
+    highest_id: u64,
+    /// The file at `path`, locked, while that is still in format 1. It is converted once there is something to add.
+    original: Option<(Header, Body)>,
 }
 
 impl Journal {
@@ -45,63 +45,51 @@ impl Journal {
             unsaved: Vec::new(),
             may_be_torn: false,
             is_failing: false,
-            last_id: 0,
-            is_migrating: false,
+            head: 0,
+            highest_id: 0,
             original: None,
         }
     }
 
-    /// Continues a locked file whose whole records end at byte `saved`.
-    pub(super) fn resume(path: PathBuf, id: String, file: File, saved: u64, last_id: u64) -> Self {
-        Self {
-            project: None,
-            file: Some(file),
-            saved,
-            may_be_torn: true,
-            last_id,
-            ..Self::new(path, id, String::new())
-        }
-    }
-
-    /// Continues a locked file of an older format, which `converted` replaces once there is something to add.
-    pub(super) fn migrate(
-        path: PathBuf,
-        id: String,
-        original: File,
-        converted: Vec<u8>,
-        last_id: u64,
-    ) -> Self {
-        Self {
-            project: None,
-            is_migrating: true,
-            original: Some(original),
-            unsaved: converted,
-            last_id,
-            ..Self::new(path, id, String::new())
+    /// Continues a locked file, whose whole lines are `body`.
+    pub(super) fn resume(path: PathBuf, id: String, header: Header, body: Body, records: &Records) -> Self {
+        let (head, highest_id) = (records.last_id(), records.highest_id);
+        let journal = Self { project: None, head, highest_id, ..Self::new(path, id, String::new()) };
+        match body.layout {
+            Layout::Messages => {
+                Self { original: Some((Header { format: FORMAT, ..header }, body)), ..journal }
+            }
+            Layout::Records => {
+                Self { file: Some(body.file), saved: body.bytes.end, may_be_torn: true, ..journal }
+            }
         }
     }
 
     pub fn is_on_disk(&self) -> bool {
-        self.saved > 0 || self.is_migrating
+        self.saved > 0 || self.original.is_some()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The ID of the record that the next one will follow.
     pub fn head(&self) -> u64 {
-        self.last_id
+        self.head
     }
 
-    /// Reads back every record, on every branch.
+    /// Indexes every record, on every branch. They share the file's position, so drop them before saving more.
     pub fn records(&mut self) -> io::Result<Records> {
-        let mut bytes = Vec::new();
-        if let Some(file) = &mut self.file {
-            file.rewind()?;
-            // The next write must find its place again.
-            self.may_be_torn = true;
-            file.take(self.saved).read_to_end(&mut bytes)?;
-        }
-        bytes.extend(&self.unsaved);
-        let header_end = memchr::memchr(b'\n', &bytes).map_or(0, |at| at + 1);
-        Records::read(&bytes[header_end..], &self.path)
+        // The next write must find its place again.
+        self.may_be_torn = true;
+        // A header is passed over like a damaged line.
+        let saved = match (&self.original, &self.file) {
+            (Some((_, body)), _) => Some((&body.file, body.bytes.clone(), body.layout)),
+            (None, file) => file.as_ref().map(|file| (file, 0..self.saved, Layout::Records)),
+        };
+        let saved =
+            saved.map(|(file, bytes, layout)| file.try_clone().map(|file| Body { file, bytes, layout }));
+        Records::index(saved.transpose()?, self.unsaved.clone(), &self.path)
     }
 
     /// Makes the conversation go on from the record `parent`. What followed that stays in the file.
@@ -143,16 +131,17 @@ impl Journal {
             };
             self.queue(&Header { format: FORMAT, project, title: first_line(&title, 100) });
         }
-        self.save(self.last_id, Some(message))
+        self.save(self.head, Some(message))
     }
 
     fn save(&mut self, parent: u64, message: Option<&Message>) -> Result<(), String> {
-        self.last_id += 1;
+        self.highest_id += 1;
+        self.head = self.highest_id;
         let images = message.iter().flat_map(|message| message.images());
         let saved: io::Result<Vec<_>> =
             images.map(|image| blocks::save(&blocks::folder(&self.path), image)).collect();
         self.queue(&Record {
-            id: self.last_id,
+            id: self.head,
             parent,
             message,
             blocks: saved.as_deref().unwrap_or_default().to_vec(),
@@ -176,22 +165,31 @@ impl Journal {
 
     /// Writes the whole conversation beside the original, and only then puts it in the original's place.
     fn replace_original(&mut self) -> io::Result<()> {
-        let mut replacement = tempfile::NamedTempFile::new_in(self.path.with_file_name(""))?;
-        replacement.write_all(&self.unsaved)?;
+        let Some((header, body)) = &self.original else { return Ok(()) };
+        let replacement = tempfile::NamedTempFile::new_in(self.path.with_file_name(""))?;
+        let mut output = BufWriter::with_capacity(1 << 16, replacement.as_file());
+        writeln!(output, "{}", serde_json::to_string(header)?)?;
+        body.convert(&mut output)?;
+        output.write_all(&self.unsaved)?;
+        let length = output.into_inner()?.stream_position()?;
         files::sync(replacement.as_file())?;
         let _ = replacement.as_file().try_lock();
         // Windows may refuse to replace a file that is open.
-        self.original.take_if(|_| cfg!(windows));
-        std::fs::rename(replacement.path(), &self.path)?;
-        self.file = Some(replacement.into_file());
-        self.saved = std::mem::take(&mut self.unsaved).len() as u64;
-        self.original = None;
-        self.is_migrating = false;
+        let closed = self.original.take_if(|_| cfg!(windows)).map(|(header, body)| (header, body.bytes));
+        if let Err(error) = std::fs::rename(replacement.path(), &self.path) {
+            if let Some((header, bytes)) = closed {
+                self.original =
+                    Some((header, Body { file: File::open(&self.path)?, bytes, layout: Layout::Messages }));
+            }
+            return Err(error);
+        }
+        (self.file, self.original, self.saved) = (Some(replacement.into_file()), None, length);
+        self.unsaved.clear();
         Ok(())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if self.is_migrating {
+        if self.original.is_some() {
             return self.replace_original();
         }
         self.recover_if_deleted()?;

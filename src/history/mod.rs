@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use journal::Journal;
 pub use reader::Records;
 
+use self::reader::{Body, Layout};
 use crate::files;
-use crate::model::Message;
 
 const FORMAT: u32 = 2;
 /// How long to wait for a conversation's lock. A child that a killed peri was starting holds the lock until
@@ -67,12 +67,12 @@ pub struct Saved {
     pub modified: SystemTime,
 }
 
-/// A conversation that has been read and locked, ready to continue.
+/// A conversation that has been indexed and locked, ready to continue.
 pub struct Opened {
     pub journal: Journal,
-    pub messages: Vec<Message>,
-    /// Warnings for the user: records were damaged, or the conversation began in another folder.
-    pub warnings: Vec<String>,
+    pub records: Records,
+    /// The project that it began in, if that is another.
+    pub began_in: Option<String>,
 }
 
 impl History {
@@ -152,46 +152,21 @@ impl History {
         if files::link_count(&file).is_ok_and(|count| count == 0) {
             return Err(HistoryError::InUse(id));
         }
-        let mut lines = BufReader::with_capacity(1 << 16, &file);
         let (header, header_length) =
-            read_header(&mut lines).ok_or_else(|| HistoryError::Foreign(path.clone()))?;
+            read_header(&mut BufReader::new(&file)).ok_or_else(|| HistoryError::Foreign(path.clone()))?;
         if header.format > FORMAT {
             return Err(HistoryError::Newer { path, format: header.format });
         }
-        let converted = if header.format < FORMAT {
-            Some(reader::from_format_1(&mut lines).map_err(failed)?)
-        } else {
-            None
-        };
-        let records = match &converted {
-            Some(converted) => Records::read(&converted[..], &path),
-            None => Records::read(lines, &path),
-        };
-        let records = records.map_err(failed)?;
-        let mut warnings = Vec::new();
-        if records.damaged > 0 {
-            warnings.push(format!(
-                "{} damaged record(s) in {} were skipped.",
-                records.damaged,
-                path.display()
-            ));
-        }
-        if header.project != self.project {
-            warnings.push(format!(
-                "This conversation began in {}. It now continues in {}.",
-                header.project, self.project
-            ));
-        }
-        let last_id = records.last_id();
-        let journal = match converted {
-            Some(converted) => {
-                let header = serde_json::to_vec(&Header { format: FORMAT, ..header })
-                    .map_err(|error| failed(error.into()))?;
-                Journal::migrate(path, id, file, [&header[..], b"\n", &converted].concat(), last_id)
-            }
-            None => Journal::resume(path, id, file, header_length + records.whole_bytes, last_id),
-        };
-        Ok(Opened { journal, messages: records.into_messages(last_id), warnings })
+        let layout = if header.format < FORMAT { Layout::Messages } else { Layout::Records };
+        let body = Body { file: file.try_clone().map_err(failed)?, bytes: header_length..u64::MAX, layout };
+        let records = Records::index(Some(body), Vec::new(), &path).map_err(failed)?;
+        let began_in = Some(header.project.clone()).filter(|project| *project != self.project);
+        let body = Body { file, bytes: header_length..records.whole_bytes, layout };
+        Ok(Opened { journal: Journal::resume(path, id, header, body, &records), records, began_in })
+    }
+
+    pub fn project(&self) -> &str {
+        &self.project
     }
 }
 

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use rig_core::ProviderError;
 use rig_core::completion::CompletionResponse;
 use rig_core::streaming::{Item, StreamEvent};
 
+use super::encoded::Encoded;
 use super::ending::{self, Ending};
 use super::endpoint::Endpoint;
+use super::http::Rewrite;
 use super::keys::{KeySource, Keys};
 use super::options::{Context, Feature, Learned, Options};
 use super::profile::Profile;
@@ -27,6 +30,8 @@ pub struct Request<'a> {
     pub tokens: u64,
     /// The same for requests that start alike. `None` for a one-off request, which is not worth caching.
     pub cache_key: Option<&'a str>,
+    /// What earlier requests of the same conversation have left.
+    pub encoded: Option<&'a Mutex<Encoded>>,
 }
 
 /// What happens while a reply is awaited.
@@ -42,6 +47,8 @@ pub enum Progress<'a> {
 pub type OnProgress<'a> = &'a mut (dyn FnMut(Progress) + Send);
 
 pub struct Model {
+    /// Tells this connection from any other.
+    serial: u64,
     name: String,
     endpoint: Endpoint,
     profile: Profile,
@@ -62,6 +69,7 @@ impl Model {
         tracing::debug!("connected to {}/{name} through {:?}: {profile:?}", provider.name, endpoint.api);
         let name = name.to_owned();
         Ok(Self {
+            serial: fastrand::u64(..),
             name,
             endpoint,
             profile,
@@ -178,8 +186,18 @@ impl Model {
         options: &Options,
         progress: OnProgress<'_>,
     ) -> Result<CompletionResponse, ProviderError> {
-        let client = self.endpoint.client(&self.name, options.binds_thinking);
-        let mut stream = client.stream(options.apply(convert::request(request, options)))?;
+        let encode = |skipped| self.body(request, options, skipped);
+        let kept =
+            request.encoded.and_then(|encoded| encoded.lock().advance(self.serial, options, request, encode));
+        if let Some(kept) = &kept {
+            tracing::debug!("{} messages were already encoded", kept.count);
+            debug_assert_eq!(encode(kept.count).and_then(|body| kept.complete(&body)), encode(0));
+        }
+        let converted =
+            options.apply(convert::request(request, options, kept.as_ref().map_or(0, |kept| kept.count)));
+        let complete = kept.map(|kept| Arc::new(move |body: Bytes| kept.complete(&body)) as Rewrite);
+        let mut stream =
+            self.endpoint.client(&self.name, options.binds_thinking, complete).stream(converted)?;
         let mut limit = limits::ContentLimit::default();
         while let Some(item) = stream.next().await {
             let Item::Event(event) = item? else { continue };
@@ -193,6 +211,15 @@ impl Model {
             tokio::task::consume_budget().await;
         }
         stream.finish().await
+    }
+
+    /// The body that the library would send, with a placeholder for the first `skipped` messages.
+    fn body(&self, request: &Request, options: &Options, skipped: usize) -> Option<Bytes> {
+        let (sender, written) = std::sync::mpsc::channel();
+        let capture = Arc::new(move |body| sender.send(body).ok().and(None));
+        let client = self.endpoint.client(&self.name, options.binds_thinking, Some(capture));
+        client.stream(options.apply(convert::request(request, options, skipped))).ok()?.next().now_or_never();
+        written.try_recv().ok()
     }
 
     fn accept(&self, response: CompletionResponse, progress: OnProgress<'_>) -> Result<Reply, ModelError> {

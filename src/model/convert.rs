@@ -6,6 +6,7 @@ use rig_core::completion::{CompletionRequest, CompletionResponse, ToolDefinition
 use rig_core::message::{self as rig, AssistantContent, CallId, ToolName, ToolResultContent, UserContent};
 use serde_json::Value;
 
+use super::encoded::PLACEHOLDER;
 use super::message::Origin;
 use super::options::Options;
 use super::{Message, Part, Reply, Request, Tokens, ToolCall};
@@ -16,13 +17,14 @@ const LOST_IMAGE: &str = "[The saved copy of an image here has been deleted.]";
 const BRIDGE: &str = "(I have the results.)";
 
 /// Builds rig's request. Adjacent user-side messages are merged, and a result whose call is not in the
-/// preceding reply is left out.
-pub fn request(request: &Request, options: &Options) -> CompletionRequest {
+/// preceding reply is left out. A placeholder stands for the first `skipped` messages.
+pub fn request(request: &Request, options: &Options, skipped: usize) -> CompletionRequest {
     let mut history = vec![rig::Message::system(request.system)];
+    history.extend((skipped > 0).then(|| rig::Message::user(PLACEHOLDER)));
     let mut open_calls = HashMap::new();
     // Images that wait for the end of a reply's results, or of their own message's text.
     let mut loose_images = Vec::new();
-    let mut messages = request.messages.iter().peekable();
+    let mut messages = request.messages[skipped..].iter().peekable();
     while let Some(message) = messages.next() {
         let mut images = message.images().iter().map(picture);
         let content = match message {

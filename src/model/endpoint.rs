@@ -11,7 +11,7 @@ use rig_core::providers::ollama::OllamaConfig;
 use rig_core::providers::openai::wire::{Auth, Dialect, OpenAIConfig, Route};
 use rig_core::providers::registry::ProviderConfig;
 
-use super::http::{KEY_HEADERS, Transport};
+use super::http::{KEY_HEADERS, Rewrite, Transport};
 use super::keys::{Key, KeySource, Keys};
 use super::provider::{ANTHROPIC_TOKEN, Api, COMPAT, COMPAT_KEY};
 use super::{ModelError, Provider};
@@ -110,8 +110,13 @@ impl Endpoint {
     }
 
     /// The library's client for `model`. It is cheap to make.
-    pub fn client(&self, model: &str, binds_thinking: bool) -> DynModel<Completion> {
-        let http = self.transport.clone();
+    pub fn client(
+        &self,
+        model: &str,
+        binds_thinking: bool,
+        rewrite: Option<Rewrite>,
+    ) -> DynModel<Completion> {
+        let http = self.transport.rewriting(rewrite);
         match self.config.clone() {
             _ if self.api == Api::Ollama => OllamaConfig::new()
                 .with_base_url(self.ollama_root())

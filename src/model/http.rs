@@ -25,8 +25,17 @@ const LONGEST_ERROR: usize = 64 * 1024;
 const ERROR_READ_TIME: Duration = Duration::from_secs(5);
 const LARGEST_JSON: usize = 16 << 20;
 
-#[derive(Clone, Debug)]
-pub struct Transport(Arc<Inner>);
+#[derive(Clone)]
+pub struct Transport(Arc<Inner>, Option<Rewrite>);
+
+/// Is given the body that the library has written. Returns the body to send, or `None` to send nothing.
+pub type Rewrite = Arc<dyn Fn(Bytes) -> Option<Bytes> + Send + Sync>;
+
+impl std::fmt::Debug for Transport {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
 
 #[derive(Debug)]
 struct Inner {
@@ -46,13 +55,14 @@ impl Transport {
         let builder = crate::net::client_for(base_url.as_str()).map_err(invalid)?;
         let client = builder.read_timeout(stall).build().map_err(|error| invalid(error.to_string()))?;
         let query = base_url.query().map(str::to_owned);
-        Ok(Self(Arc::new(Inner {
-            client,
-            query,
-            headers,
-            key: Mutex::default(),
-            has_connected: false.into(),
-        })))
+        Ok(Self(
+            Arc::new(Inner { client, query, headers, key: Mutex::default(), has_connected: false.into() }),
+            None,
+        ))
+    }
+
+    pub fn rewriting(&self, rewrite: Option<Rewrite>) -> Self {
+        Self(self.0.clone(), rewrite)
     }
 
     pub fn set_key(&self, header: HeaderName, value: HeaderValue) {
@@ -158,7 +168,12 @@ impl HttpClientExt for Transport {
     }
 
     async fn send_streaming<T: Into<Bytes> + Send>(&self, request: Request<T>) -> Result<StreamingResponse> {
-        let response = self.execute(request.map(Into::into)).await?;
+        let mut request = request.map(Into::into);
+        if let Some(rewrite) = &self.1 {
+            let withheld = || Error::instance(std::io::Error::other("the request could not be put together"));
+            *request.body_mut() = rewrite(std::mem::take(request.body_mut())).ok_or_else(withheld)?;
+        }
+        let response = self.execute(request).await?;
         let status = response.status();
         let headers = response.headers().clone();
         let mut limit = WireLimit::default();

@@ -6,6 +6,7 @@
 mod catalogue;
 mod client;
 mod convert;
+mod encoded;
 mod ending;
 mod endpoint;
 mod error;
@@ -29,6 +30,7 @@ use tokio::sync::Mutex;
 
 pub use catalogue::warm_up;
 pub use client::{Model, Progress, Request};
+pub use encoded::Encoded;
 pub use error::ModelError;
 pub use keys::{KeySource, Keys};
 pub use message::{Message, Part, Reply, Tokens, ToolCall};

@@ -51,7 +51,7 @@ pub(super) struct Context<'a> {
     pub request: &'a Request<'a>,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Options {
     /// Merged into the request's body.
     fields: Value,
@@ -113,6 +113,11 @@ impl Options {
             _ => {}
         }
         options
+    }
+
+    /// The output limit shrinks as the window fills, and changes nothing else in a request.
+    pub fn without_output_limit(&self) -> Self {
+        Self { max_output: None, ..self.clone() }
     }
 
     pub fn apply(&self, mut request: CompletionRequest) -> CompletionRequest {

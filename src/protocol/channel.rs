@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use super::{Event, Level};
 use crate::secrets::Secrets;
@@ -15,7 +15,11 @@ const BACKLOG: usize = 64;
 pub fn event_channel(secrets: Arc<Secrets>) -> (Events, EventReceiver) {
     let (sender, receiver) = mpsc::unbounded_channel();
     let waiting = Arc::new(AtomicUsize::new(0));
-    (Events { sender, waiting: waiting.clone(), secrets }, EventReceiver { receiver, waiting })
+    let emptied = Arc::new(Notify::new());
+    (
+        Events { sender, waiting: waiting.clone(), emptied: emptied.clone(), secrets },
+        EventReceiver { receiver, waiting, emptied },
+    )
 }
 
 /// The sending end. Sending never waits.
@@ -24,6 +28,7 @@ pub struct Events {
     sender: mpsc::UnboundedSender<Event>,
     secrets: Arc<Secrets>,
     waiting: Arc<AtomicUsize>,
+    emptied: Arc<Notify>,
 }
 
 impl Events {
@@ -47,17 +52,30 @@ impl Events {
     pub fn is_backed_up(&self) -> bool {
         self.waiting.load(Relaxed) >= BACKLOG
     }
+
+    /// Waits until the channel is no longer backed up, or the front end has gone.
+    pub async fn caught_up(&self) {
+        while self.is_backed_up() {
+            tokio::select! {
+                () = self.emptied.notified() => {}
+                () = self.sender.closed() => return,
+            }
+        }
+    }
 }
 
 pub struct EventReceiver {
     receiver: mpsc::UnboundedReceiver<Event>,
     waiting: Arc<AtomicUsize>,
+    emptied: Arc<Notify>,
 }
 
 impl EventReceiver {
     pub async fn next(&mut self) -> Option<Event> {
         let event = self.receiver.recv().await?;
-        self.waiting.fetch_sub(1, Relaxed);
+        if self.waiting.fetch_sub(1, Relaxed) == BACKLOG / 2 {
+            self.emptied.notify_one();
+        }
         Some(event)
     }
 

@@ -115,6 +115,18 @@ impl InputQueue {
         }
     }
 
+    /// Runs what comes before the first work, while inputs queue up.
+    pub async fn listen_before<T>(&mut self, preparing: impl Future<Output = T>) -> T {
+        let mut preparing = pin!(preparing);
+        loop {
+            tokio::select! {
+                biased;
+                prepared = &mut preparing => return prepared,
+                () = self.listen() => {}
+            }
+        }
+    }
+
     pub fn finished(&mut self, outcome: Outcome) {
         self.working = None;
         self.outcome = Some(outcome);

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+
 use super::State;
 use crate::agent::{Agent, Conversation};
-use crate::history::{HistoryError, Journal, Opened};
+use crate::history::{HistoryError, Journal, Opened, Records};
 use crate::model::{Message, Part, Reply};
 use crate::protocol::Shown;
 use crate::protocol::{Call, CallEnd, Event, Level};
 
 const RESUMED: &str = "This conversation has been resumed. The shell choice and jobs from before were not restored: \
     the execution context names the current shell, and earlier job IDs and log files are gone.";
+const NEVER_ABORTED: &str = "a panic ends the process, and the task is never aborted";
 
 pub fn begin(state: &State, agent: &mut Agent) {
     begin_with(state, agent, state.history.start());
@@ -18,51 +22,87 @@ pub fn begin(state: &State, agent: &mut Agent) {
 
 pub fn begin_with(state: &State, agent: &mut Agent, journal: Journal) {
     state.events.send(Event::Conversation { id: journal.id.clone() });
-    agent.switch_to(Conversation::new(
-        state.events.clone(),
-        state.secrets.clone(),
-        Some(journal),
-        Vec::new(),
-    ));
+    agent.switch_to(Conversation::new(state.events.clone(), state.secrets.clone(), Some(journal)));
 }
 
 /// Opens the saved conversation `id`, or the latest one. A long one takes a while, so that happens on another thread.
+pub async fn open(state: &Arc<State>, id: Option<String>) -> Result<Opened, HistoryError> {
+    let history = state.history.clone();
+    let opening = spawn_blocking(move || id.map_or_else(|| history.open_latest(), |id| history.open(&id)));
+    let opened = opening.await.expect(NEVER_ABORTED)?;
+    state.events.send(Event::Conversation { id: opened.journal.id.clone() });
+    Ok(opened)
+}
+
+/// Whether a conversation's past goes to the front end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Showing {
+    No,
+    /// Nothing takes the events yet.
+    AllAtOnce,
+    /// No faster than the front end takes it, so that a long one is never in memory whole.
+    AsTaken,
+}
+
+/// Continues a conversation that has been opened. On an error, a new one has been begun.
 pub async fn resume(
     state: &Arc<State>,
     agent: &mut Agent,
-    id: Option<String>,
-    shows_past: bool,
+    opened: Opened,
+    showing: Showing,
 ) -> Result<(), HistoryError> {
-    let state = state.clone();
-    let loading = tokio::task::spawn_blocking(move || {
-        let Opened { journal, messages, warnings } = match id {
-            Some(id) => state.history.open(&id)?,
-            None => state.history.open_latest()?,
-        };
-        state.events.send(Event::Conversation { id: journal.id.clone() });
-        if shows_past {
-            for message in &messages {
-                show(&state, message);
-            }
-        }
-        for warning in warnings {
-            state.say(Level::Warning, warning);
-        }
-        Ok(Conversation::new(state.events.clone(), state.secrets.clone(), Some(journal), messages))
-    });
-    agent.switch_to(loading.await.expect("a panic ends the process, and the task is never aborted")?);
+    let Opened { journal, records, began_in } = opened;
+    let (path, head) = (journal.path().to_owned(), journal.head());
+    let damaged = recall(state, agent, journal, records, head, showing).await?;
+    if damaged > 0 {
+        state.say(Level::Warning, format!("{damaged} damaged record(s) in {} were skipped.", path.display()));
+    }
+    if let Some(project) = began_in {
+        let here = state.history.project();
+        state.say(
+            Level::Warning,
+            format!("This conversation began in {project}. It now continues in {here}."),
+        );
+    }
     // Saved only with the next message, so that looking at a conversation does not change it.
     agent.conversation.push_later(Message::note(RESUMED));
     Ok(())
 }
 
-/// Shows and continues `journal`'s conversation, which has been rewound to `messages`.
-pub fn rewind(state: &State, journal: Journal, messages: Vec<Message>) -> Conversation {
-    state.events.send(Event::Conversation { id: journal.id.clone() });
-    for message in &messages {
-        show(state, message);
+/// Gives the agent `journal`'s conversation as it was at the record `end`. Returns how many records were damaged.
+pub async fn recall(
+    state: &Arc<State>,
+    agent: &mut Agent,
+    journal: Journal,
+    records: Records,
+    end: u64,
+    showing: Showing,
+) -> Result<usize, HistoryError> {
+    let (runtime, path) = (state.clone(), journal.path().to_owned());
+    let reading = spawn_blocking(move || {
+        let mut conversation =
+            Conversation::new(runtime.events.clone(), runtime.secrets.clone(), Some(journal));
+        let damaged = records.replay(end, |message| {
+            if showing == Showing::AsTaken && runtime.events.is_backed_up() {
+                Handle::current().block_on(runtime.quit.run_until_cancelled(runtime.events.caught_up()));
+            }
+            if showing != Showing::No && !runtime.quit.is_cancelled() {
+                show(&runtime, &message);
+            }
+            conversation.recall(message);
+        });
+        damaged.map(|damaged| (conversation, damaged))
+    });
+    match reading.await.expect(NEVER_ABORTED) {
+        Ok((conversation, damaged)) => {
+            agent.switch_to(conversation);
+            Ok(damaged)
+        }
+        Err(source) => {
+            begin(state, agent);
+            Err(HistoryError::Io { path, source })
+        }
     }
-    Conversation::new(state.events.clone(), state.secrets.clone(), Some(journal), messages)
 }
 
 fn show(state: &State, message: &Message) {

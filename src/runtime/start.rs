@@ -9,11 +9,12 @@ use tokio::sync::watch;
 
 use super::input_queue::InputQueue;
 use super::job_viewer::JobViewer;
+use super::replay::Showing;
 use super::{Handle, Ops, State, attachments, commands, replay};
 use crate::agent::{Agent, Shared};
 use crate::backend::{Backend, BackendError, Destination};
 use crate::checkpoint::{Checkpoints, Git};
-use crate::history::{History, HistoryError};
+use crate::history::{History, HistoryError, Opened};
 use crate::jobs::Jobs;
 use crate::mcp::{self, Mcp};
 use crate::model::{self, Keys, Models};
@@ -80,6 +81,8 @@ pub(super) struct Assembled {
     pub agent: Agent,
     pub steering: watch::Sender<Vec<String>>,
     pub events: EventReceiver,
+    /// The conversation to resume, which the agent does not have yet.
+    pub opened: Option<Opened>,
 }
 
 pub async fn start(options: Options) -> Result<Handle, StartError> {
@@ -90,12 +93,21 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
     if options.signs_in {
         ops.send(Op::Submit(Input::Slash("/model".into())));
     }
-    let signs_in = options.signs_in;
-    let Assembled { state, agent, steering, events } = assemble(options).await?;
+    let (signs_in, front_end, mcp_servers) =
+        (options.signs_in, options.front_end, options.mcp_servers.clone());
+    let Assembled { state, mut agent, steering, events, mut opened } = assemble(options).await?;
+    // An editor has to have the whole past before it is told that the conversation is open.
+    if let Some(opened) = opened.take_if(|_| front_end != FrontEnd::Terminal) {
+        let showing = if front_end == FrontEnd::Editor { Showing::AllAtOnce } else { Showing::No };
+        replay::resume(&state, &mut agent, opened, showing).await?;
+    }
+    if opened.is_none() {
+        settle_in(&state, &mcp_servers);
+    }
     if signs_in {
         state.say(Level::Info, "Choose a model and give its key. Then /quit takes you back to your editor.");
     }
-    let queue = InputQueue::new(state.clone(), op_receiver, steering);
+    let mut queue = InputQueue::new(state.clone(), op_receiver, steering);
     if state.is_attended() {
         // The status line is to say whether there is a sandbox, but the first frame comes first.
         let tools = Arc::downgrade(&state.tools);
@@ -104,8 +116,30 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
             tools.upgrade().inspect(|tools| tools.prepare_sandbox());
         });
     }
-    tokio::spawn(super::run(state, agent, queue));
+    tokio::spawn(async move {
+        if let Some(opened) = opened {
+            state.outcome(
+                queue.listen_before(replay::resume(&state, &mut agent, opened, Showing::AsTaken)).await,
+            );
+            settle_in(&state, &mcp_servers);
+        }
+        super::run(state, agent, queue).await
+    });
     Ok(Handle { ops, events })
+}
+
+/// Starts the MCP servers and gives the warnings, which belong below any past that has been shown.
+fn settle_in(state: &State, more_servers: &BTreeMap<String, McpServer>) {
+    state.mcp.start(more_servers);
+    state.mcp.start(&state.settings.get().mcp_servers);
+    warn_of_settings(state);
+}
+
+pub(super) fn warn_of_settings(state: &State) {
+    state.settings.problems().iter().for_each(|problem| state.say(Level::Warning, problem));
+    if let Some(warning) = commands::untrusted_warning(state) {
+        state.say(Level::Warning, warning);
+    }
 }
 
 pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> {
@@ -223,29 +257,23 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         quit: Default::default(),
     });
 
-    let shows_past = options.front_end != FrontEnd::Exec;
-    match options.resume {
+    let opened = match options.resume {
         Resume::Choose if !options.attended => return Err(StartError::NoId),
-        Resume::No | Resume::Choose => replay::begin(&state, &mut agent),
-        Resume::Latest => replay::resume(&state, &mut agent, None, shows_past).await?,
-        Resume::Id(id) => match replay::resume(&state, &mut agent, Some(id), shows_past).await {
+        Resume::No | Resume::Choose => {
+            replay::begin(&state, &mut agent);
+            None
+        }
+        Resume::Latest => Some(replay::open(&state, None).await?),
+        Resume::Id(id) => match replay::open(&state, Some(id)).await {
             // An editor remembers a conversation in which nothing was said, and so nothing saved.
             Err(HistoryError::Unknown(id)) if state.is_in_editor() && History::is_id(&id) => {
-                replay::begin_with(&state, &mut agent, state.history.start_as(id))
+                replay::begin_with(&state, &mut agent, state.history.start_as(id));
+                None
             }
-            resumed => resumed?,
+            opened => Some(opened?),
         },
-    }
-    // A project's `.mcp.json` may well name `peri mcp` itself.
-    if options.front_end != FrontEnd::ToolServer {
-        state.mcp.start(&options.mcp_servers);
-        state.mcp.start(&state.settings.get().mcp_servers);
-    }
-    state.settings.problems().iter().for_each(|problem| state.say(Level::Warning, problem));
-    if let Some(warning) = commands::untrusted_warning(&state) {
-        state.say(Level::Warning, warning);
-    }
-    Ok(Assembled { state, agent, steering, events: receiver })
+    };
+    Ok(Assembled { state, agent, steering, events: receiver, opened })
 }
 
 fn workspace(folder: &std::path::Path) -> std::io::Result<String> {

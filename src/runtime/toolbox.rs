@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::start::{Assembled, assemble};
+use super::start::{Assembled, assemble, warn_of_settings};
 use super::{Options, Resume, StartError, State};
 use crate::agent::sandbox_advice;
 use crate::checkpoint::Anchor;
@@ -28,6 +28,8 @@ impl Toolbox {
     pub async fn open(options: Options) -> Result<(Self, EventReceiver), StartError> {
         let options = Options { front_end: FrontEnd::ToolServer, resume: Resume::No, ..options };
         let Assembled { state, agent, events, .. } = assemble(options).await?;
+        // No MCP server is started: a project's `.mcp.json` may well name `peri mcp` itself.
+        warn_of_settings(&state);
         state.tools.backend().shell()?;
         state.tools.prepare_sandbox();
         Ok((
@@ -51,8 +53,13 @@ impl Toolbox {
         let backend = self.state.tools.backend();
         let workspace = backend.as_commands_see(backend.workspace());
         let sandbox = sandbox_advice(&self.state.tools).await;
+        let logs = if backend.sees_this_machine() {
+            ""
+        } else {
+            "\nLogs are on the machine that runs this server, where your commands cannot read them. Send long output to a file instead."
+        };
         format!(
-            "Commands start in {workspace}. Jobs end with this server, and a job's end is reported with the next result.\n{sandbox}"
+            "Commands start in {workspace}. Jobs end with this server, and a job's end is reported with the next result.\n{sandbox}{logs}"
         )
     }
 

@@ -421,3 +421,25 @@ fn the_cost_past_a_step_in_price_is_the_higher_one() {
         assert!((usage["cost"].as_f64().unwrap() - dollars).abs() < 1e-9, "{usage}");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_long_turn_is_not_encoded_afresh_for_each_request() {
+    for api in APIS {
+        let model = api.start((0..8).map(|index| run(&format!("seq {index}0000 {index}2000"))));
+        // A debug build also checks each body against one that is encoded whole.
+        let scene = api.scene(&model).env("PERI_LOG", "../peri.log");
+        scene.exec();
+        assert_eq!(model.refusals(), [""; 0], "{}", api.provider);
+        has!(model.last().text(), "\\n10001\\n", "\\n71999\\n"; ! "peri-kept-messages");
+        // These stand-ins give their calls no IDs, so the library numbers them through the whole conversation.
+        let is_numbered = model.last().text().contains("\"tool-7\"");
+        assert_eq!(
+            scene.read("../peri.log").contains("were already encoded"),
+            !is_numbered,
+            "{}",
+            api.provider
+        );
+        assert!(!is_numbered || ["gemini", "ollama"].contains(&api.provider));
+    }
+}

@@ -38,7 +38,8 @@ pub async fn resume(state: &Arc<State>, agent: &mut Agent, id: &str) -> Done {
     } else if current == Some(id) {
         state.say(Level::Info, "That is this conversation.");
     } else {
-        replay::resume(state, agent, Some(id.to_owned()), true).await?;
+        let opened = replay::open(state, Some(id.to_owned())).await?;
+        replay::resume(state, agent, opened, replay::Showing::AsTaken).await?;
         super::load_guidance(state).await;
     }
     Ok(())

@@ -11,7 +11,8 @@ use crate::history::Records;
 use crate::model::Message;
 use crate::output::first_line;
 use crate::protocol::{Event, Input, Level, Menu, MenuItem, Topic};
-use crate::runtime::{State, replay};
+use crate::runtime::State;
+use crate::runtime::replay::{self, Showing};
 
 const FILES_KEPT: &str = "The user has rewound the conversation but not the files, which may hold changes that you do not remember.";
 
@@ -47,14 +48,11 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
         let route = Route { from, to, latest: chosen - u64::from(draft.is_some()) };
         restored = Some(state.checkpoints.rewind(agent.conversation.id().to_owned(), route).await?);
     }
-    if moves_conversation && let Some(mut journal) = agent.conversation.journal().take() {
-        let runtime = state.clone();
-        let rewinding = spawn_blocking(move || {
-            let saved = journal.branch_from(target);
-            (replay::rewind(&runtime, journal, records.into_messages(target)), saved)
-        });
-        let (conversation, saved) = rewinding.await?;
-        agent.switch_to(conversation);
+    if moves_conversation && let Some(journal) = agent.conversation.journal().take() {
+        state.events.send(Event::Conversation { id: journal.id.clone() });
+        replay::recall(state, agent, journal, records, target, Showing::AsTaken).await?;
+        let saved =
+            agent.conversation.journal().as_mut().map_or(Ok(()), |journal| journal.branch_from(target));
         state.say(Level::Info, "The conversation has been rewound. /rewind lists the branch that you left.");
         if let Err(problem) = saved {
             state.say(Level::Warning, problem);
@@ -86,14 +84,10 @@ pub async fn read_records(agent: &mut Agent) -> Result<Records, Failure> {
     Ok(records?)
 }
 
-fn users_text(records: &Records, id: u64) -> Option<&String> {
-    if let Message::User { text, .. } = records.get(id)?.message.as_ref()? { Some(text) } else { None }
-}
-
 /// Where choosing the record `id` leads, and the text that goes into the draft.
 fn destination(records: &Records, id: u64) -> Option<(u64, Option<String>)> {
-    match users_text(records, id) {
-        Some(text) => Some((records.get(id)?.parent, Some(text.clone()))),
+    match records.users_text(id) {
+        Some(text) => Some((records.parent(id)?, Some(text.clone()))),
         None => records.abandoned_ends().contains(&id).then_some((id, None)),
     }
 }
@@ -110,9 +104,9 @@ fn places_menu(records: &Records) -> Menu {
     let messages = records
         .ancestry(records.last_id())
         .into_iter()
-        .filter_map(|id| Some(item(id, "before", users_text(records, id)?)));
+        .filter_map(|id| Some(item(id, "before", records.users_text(id)?)));
     let branches = records.abandoned_ends().into_iter().filter_map(|end| {
-        let last_message = records.ancestry(end).into_iter().find_map(|id| users_text(records, id))?;
+        let last_message = records.ancestry(end).into_iter().find_map(|id| records.users_text(id))?;
         Some(item(end, "a branch that you left, after", last_message))
     });
     let items: Vec<_> = messages.chain(branches).collect();
