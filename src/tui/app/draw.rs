@@ -171,7 +171,7 @@ impl App {
         let mut lines = Vec::new();
         // Work that is over in an instant would only flicker.
         if let Some(busy) = self.busy_since.map(|since| now - since).filter(|busy| *busy >= theme::SPIN) {
-            let is_command = |index: &usize| matches!(self.transcript.entries.get(*index).map(|entry| entry.body()), Some(Body::Call(card)) if card.call.agent.is_none() && matches!(card.call.action, Action::Command { .. }));
+            let is_command = |index: &usize| matches!(self.transcript.entries.get(*index).map(|entry| entry.body()).as_deref(), Some(Body::Call(card)) if card.call.agent.is_none() && matches!(card.call.action, Action::Command { .. }));
             let (doing, hint) = match self.running.iter().any(|(_, index)| is_command(index)) {
                 _ if self.interrupting => ("Stopping", ""),
                 true => ("Running", " · Esc interrupts · Ctrl-B moves it to the background"),

@@ -121,6 +121,7 @@ impl App {
         let (coloured_sender, coloured) = mpsc::unbounded_channel();
         let (found_sender, found_files) = mpsc::unbounded_channel();
         let app = Self {
+            transcript: Transcript::shelved_in(setup.history_file.parent().map(Into::into)),
             history: InputHistory::new(setup.history_file.clone()),
             highlighter: Highlighter::new(coloured_sender),
             ops,
@@ -129,7 +130,6 @@ impl App {
             returned: Returned::default(),
             effects: Vec::new(),
             status: Status::default(),
-            transcript: Transcript::default(),
             composer: Composer::default(),
             suggestions: Suggestions::default(),
             queue: Vec::new(),
@@ -165,7 +165,7 @@ impl App {
                 self.status = status;
             }
             Event::Conversation { .. } => {
-                self.transcript.truncate(0);
+                self.transcript.clear();
                 self.pager = None;
                 self.running.clear();
                 self.reply_from = None;
@@ -344,7 +344,7 @@ impl App {
         // A job's notice may have come in between.
         let open = self.transcript.entries[from..]
             .iter_mut()
-            .rfind(|entry| matches!(entry.body(), Body::Answer(_) | Body::Reasoning(_)));
+            .rfind(|entry| matches!(&*entry.body(), Body::Answer(_) | Body::Reasoning(_)));
         match (open.map(Entry::body_mut), is_reasoning) {
             (Some(Body::Answer(text)), false) | (Some(Body::Reasoning(text)), true) => *text += &piece,
             _ => {
@@ -358,7 +358,7 @@ impl App {
         let from = self.reply_from.take().unwrap_or(self.transcript.entries.len());
         for entry in self.transcript.entries[from..]
             .iter_mut()
-            .filter(|entry| matches!(entry.body(), Body::Answer(_) | Body::Reasoning(_)))
+            .filter(|entry| matches!(&*entry.body(), Body::Answer(_) | Body::Reasoning(_)))
         {
             *entry.body_mut() = Body::Reasoning(String::new());
         }
@@ -371,9 +371,11 @@ impl App {
             return;
         };
         let is_delegate =
-            matches!(entry.body(), Body::Call(card) if card.call.action.heading().0 == "Delegate");
+            matches!(&*entry.body(), Body::Call(card) if card.call.action.heading().0 == "Delegate");
         if is_delegate
-            && later.iter().any(|entry| matches!(entry.body(), Body::Call(card) if card.call.agent.is_some()))
+            && later
+                .iter()
+                .any(|entry| matches!(&*entry.body(), Body::Call(card) if card.call.agent.is_some()))
         {
             let card = std::mem::replace(entry.body_mut(), Body::Reasoning(String::new()));
             self.transcript.push(card);
@@ -403,7 +405,7 @@ impl App {
     }
 
     fn copy(&mut self, what: Copyable) {
-        let source = self.transcript.entries.iter().rev().find_map(|entry| match (what, entry.body()) {
+        let source = self.transcript.entries.iter().rev().find_map(|entry| match (what, &*entry.body()) {
             (Copyable::Answer, Body::Answer(text)) => Some(text.clone()),
             (Copyable::Code, Body::Answer(text)) => markdown::last_code(text),
             (Copyable::Command, Body::Call(card)) => matches!(card.call.action, Action::Command { .. })

@@ -25,7 +25,7 @@ impl Pager {
         candidates.find_map(|entry| {
             let mut view = transcript.blank();
             let mut is_growing = false;
-            match transcript.entries.get(entry)?.body() {
+            match &*transcript.entries.get(entry)?.body() {
                 Body::User(text) if text.len() > 300 || text.lines().count() > 8 => {
                     add(&mut view, text, Body::Log)
                 }
@@ -45,7 +45,7 @@ impl Pager {
                         add(&mut view, &with_line_numbers(diff), Body::Diff);
                     }
                     let log = card.end.as_ref().and_then(|end| files::read_log(end.log.as_ref()?));
-                    add(&mut view, &log.unwrap_or_else(|| card.output()), Body::Log);
+                    add(&mut view, &log.map_or_else(|| card.output(), Into::into), Body::Log);
                 }
                 _ => return None,
             }

@@ -1,5 +1,6 @@
 //! A call in the transcript: what ran, the end of its output, and how it ended.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use ratatui::text::Span;
@@ -18,6 +19,7 @@ const ROWS_BESIDE_DIFF: usize = 10;
 const FEWEST_DIFF_ROWS: usize = 12;
 const LIVE_BYTES: usize = 64 * 1024;
 
+#[derive(Clone)]
 pub struct Card {
     pub call: Call,
     live: String,
@@ -100,10 +102,11 @@ impl Card {
         self.end = Some(end);
     }
 
-    pub fn output(&self) -> String {
-        self.end
-            .as_ref()
-            .map_or_else(|| [self.live.as_str(), &self.partial].concat(), |end| end.output.clone())
+    pub fn output(&self) -> Cow<'_, str> {
+        self.end.as_ref().map_or_else(
+            || [self.live.as_str(), &self.partial].concat().into(),
+            |end| end.output.as_str().into(),
+        )
     }
 
     pub fn rows(&self, entry: u64, width: usize, screen_height: usize) -> Vec<Row> {

@@ -1,8 +1,12 @@
 //! One item of the transcript, laid out when it is first seen at a width.
 
+use std::borrow::Cow;
+
 use ratatui::text::Span;
+use regex::Regex;
 
 use super::card::{self, Card};
+use super::shelf::{Shelf, Shelved};
 use crate::output::last_lines;
 use crate::protocol::{Action, FileDiff, Level};
 use crate::tui::text::markdown::{self, Settled};
@@ -10,7 +14,10 @@ use crate::tui::text::row::{Margin, Row};
 use crate::tui::text::theme;
 
 const USER_ROWS: usize = 16;
+/// A shorter text takes less memory than it is worth to shelve.
+const SHELVED_BYTES: usize = 256;
 
+#[derive(Clone)]
 pub enum Body {
     Welcome {
         has_model: bool,
@@ -29,6 +36,30 @@ pub enum Body {
     Diff(String),
 }
 
+impl Body {
+    /// Those that can be long.
+    fn texts_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Welcome { .. } => Vec::new(),
+            Self::FileDiff(file) => vec![&mut file.diff],
+            Self::Call(card) => {
+                let (Action::Command { command: subject, .. }
+                | Action::Read { path: subject }
+                | Action::Edit { diff: subject, .. }
+                | Action::Tool { detail: subject, .. }) = &mut card.call.action;
+                [subject].into_iter().chain(card.end.as_mut().map(|end| &mut end.output)).collect()
+            }
+            Self::User(text)
+            | Self::Answer(text)
+            | Self::Reasoning(text)
+            | Self::Notice(_, text)
+            | Self::Help(text)
+            | Self::Log(text)
+            | Self::Diff(text) => vec![text],
+        }
+    }
+}
+
 /// What an entry's layout depends on.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Room {
@@ -38,7 +69,10 @@ pub struct Room {
 
 pub struct Entry {
     id: u64,
+    /// The texts that have been shelved are empty here.
     body: Body,
+    /// Each with its place in `Body::texts_mut`.
+    shelved: Vec<(usize, Shelved)>,
     rows: Vec<Row>,
     /// What `rows` were made for.
     room: Room,
@@ -48,27 +82,61 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(id: u64, body: Body) -> Self {
-        Self { id, body, rows: Vec::new(), room: Room::default(), stale: true, settled: Settled::default() }
+        Self {
+            id,
+            body,
+            shelved: Vec::new(),
+            rows: Vec::new(),
+            room: Room::default(),
+            stale: true,
+            settled: Settled::default(),
+        }
     }
 
-    pub fn body(&self) -> &Body {
-        &self.body
+    pub fn body(&self) -> Cow<'_, Body> {
+        let mut body = Cow::Borrowed(&self.body);
+        for (index, shelved) in &self.shelved {
+            *body.to_mut().texts_mut()[*index] = shelved.read();
+        }
+        body
     }
 
     /// An answer may only be added to.
     pub fn body_mut(&mut self) -> &mut Body {
+        for (index, shelved) in std::mem::take(&mut self.shelved) {
+            *self.body.texts_mut()[index] = shelved.read();
+        }
         self.stale = true;
         &mut self.body
     }
 
-    /// A cheap test before the rows are searched. `needle` is in lower case.
-    pub fn may_contain(&self, needle: &str) -> bool {
-        let has = |text: &str| needle.split(' ').all(|word| text.to_lowercase().contains(word));
-        match &self.body {
+    /// What cannot be written stays in memory.
+    pub fn shelve(&mut self, shelf: &mut Shelf) {
+        for (index, text) in self.body.texts_mut().into_iter().enumerate() {
+            if text.len() >= SHELVED_BYTES
+                && let Ok(shelved) = shelf.put(text)
+            {
+                *text = String::new();
+                self.shelved.reserve_exact(1);
+                self.shelved.push((index, shelved));
+            }
+        }
+    }
+
+    pub fn forget_rows(&mut self) {
+        (self.rows, self.settled, self.stale) = (Vec::new(), Settled::default(), true);
+    }
+
+    /// A cheap test before the rows are searched, in which the words may stand apart.
+    pub fn may_contain(&self, words: &[Regex]) -> bool {
+        let has = |texts: &[&str]| words.iter().all(|word| texts.iter().any(|text| word.is_match(text)));
+        match &*self.body() {
             Body::Welcome { .. } => false,
-            Body::FileDiff(file) => has(&file.to_text()),
+            Body::FileDiff(file) => has(&[&file.heading(), &file.diff]),
             Body::Call(card) => {
-                has(&format!("{:?} {} {}", card.call.action, card.call.action.heading().1, card.output()))
+                let (who, what) = card.call.action.heading();
+                let diff = if let Action::Edit { diff, .. } = &card.call.action { diff.as_str() } else { "" };
+                has(&[who, what, diff, &card.output()])
             }
             Body::User(text)
             | Body::Answer(text)
@@ -76,19 +144,19 @@ impl Entry {
             | Body::Notice(_, text)
             | Body::Help(text)
             | Body::Log(text)
-            | Body::Diff(text) => has(text),
+            | Body::Diff(text) => has(&[text]),
         }
     }
 
-    /// Whether `needle`, in lower case, is in what the pager would show.
-    pub fn folds(&self, needle: &str) -> bool {
-        let has = |text: &str| text.to_lowercase().contains(needle);
-        match &self.body {
+    /// Whether `needle` is in what the pager would show.
+    pub fn folds(&self, needle: &Regex) -> bool {
+        match &*self.body() {
             Body::Call(card) => {
-                has(&card.output()) || matches!(&card.call.action, Action::Edit { diff, .. } if has(diff))
+                needle.is_match(&card.output())
+                    || matches!(&card.call.action, Action::Edit { diff, .. } if needle.is_match(diff))
             }
-            Body::Reasoning(text) => has(text),
-            Body::FileDiff(file) => has(&file.diff),
+            Body::Reasoning(text) => needle.is_match(text),
+            Body::FileDiff(file) => needle.is_match(&file.diff),
             _ => false,
         }
     }
@@ -111,7 +179,8 @@ impl Entry {
 
     fn lay_out(&mut self) {
         let Room { width, screen_height } = self.room;
-        self.rows = match &self.body {
+        let whole = (!self.shelved.is_empty()).then(|| self.body().into_owned());
+        self.rows = match whole.as_ref().unwrap_or(&self.body) {
             Body::Answer(text) => {
                 return markdown::extend(&mut self.rows, &mut self.settled, text, self.id, width);
             }

@@ -2,14 +2,22 @@
 
 pub mod card;
 pub mod entry;
+mod shelf;
+
+use std::path::PathBuf;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use regex::RegexBuilder;
 use unicode_width::UnicodeWidthStr;
 
 use self::entry::{Body, Entry, Room};
+use self::shelf::Shelf;
 use crate::tui::text::highlight::Highlighter;
 use crate::tui::text::theme;
+
+/// This many of the latest entries keep their texts in memory, and this many around the screen keep their rows.
+const NEARBY: usize = 64;
 
 /// Addresses a row by its entry, so that the address stays valid while entries are added below.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,9 +36,17 @@ pub struct Transcript {
     last_id: u64,
     area: Rect,
     screen_height: u16,
+    shelf: Shelf,
+    /// The entry that was at the top when the rows of distant ones were last forgotten.
+    tidied_at: usize,
 }
 
 impl Transcript {
+    /// The texts of old entries go to a file in `folder`.
+    pub fn shelved_in(folder: Option<PathBuf>) -> Self {
+        Self { shelf: Shelf::in_folder(folder), ..Self::default() }
+    }
+
     /// Returns an empty transcript with the same screen area.
     pub fn blank(&self) -> Self {
         Self { area: self.area, screen_height: self.screen_height, ..Self::default() }
@@ -43,12 +59,23 @@ impl Transcript {
     pub fn push(&mut self, body: Body) {
         self.last_id += 1;
         self.entries.push(Entry::new(self.last_id, body));
+        if let Some(old) = self.entries.iter_mut().nth_back(NEARBY) {
+            old.shelve(&mut self.shelf);
+        }
     }
 
-    pub fn truncate(&mut self, length: usize) {
-        self.entries.truncate(length);
-        self.top = self.top.filter(|top| top.entry < length);
-        self.found = None;
+    pub fn clear(&mut self) {
+        (self.entries, self.top, self.found) = (Vec::new(), None, None);
+        self.shelf.start_afresh();
+    }
+
+    fn forget_distant_rows(&mut self, top: usize) {
+        if top.abs_diff(self.tidied_at) > NEARBY {
+            self.tidied_at = top;
+            let near = top.saturating_sub(NEARBY)..top + usize::from(self.area.height) + NEARBY;
+            let distant = self.entries.iter_mut().enumerate().filter(|(index, _)| !near.contains(index));
+            distant.for_each(|(_, entry)| entry.forget_rows());
+        }
     }
 
     pub fn is_scrolled(&self) -> bool {
@@ -118,7 +145,13 @@ impl Transcript {
     /// Scrolls to the next match, ignoring case and wrapping round, and returns whether there is one. With
     /// `afresh`, starts from the end of the transcript instead of from the current match.
     pub fn find(&mut self, query: &str, upwards: bool, afresh: bool) -> bool {
-        let needle = query.to_lowercase();
+        let pattern =
+            |text: &str| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build().ok();
+        let (Some(needle), Some(words)) =
+            (pattern(query), query.split(' ').map(pattern).collect::<Option<Vec<_>>>())
+        else {
+            return false;
+        };
         let room = self.room();
         let count = self.entries.len();
         let from = self
@@ -126,15 +159,15 @@ impl Transcript {
             .take()
             .filter(|_| !afresh)
             .unwrap_or(Place { entry: count.saturating_sub(1), row: usize::MAX });
-        for step in (0..=count).take_while(|_| count > 0 && !needle.is_empty()) {
+        for step in (0..=count).take_while(|_| count > 0 && !query.is_empty()) {
             let entry =
                 if upwards { (from.entry + count - step) % count } else { (from.entry + step) % count };
-            if !self.entries[entry].may_contain(&needle) {
+            if !self.entries[entry].may_contain(&words) {
                 continue;
             }
             let is_ahead = |row: usize| step > 0 || if upwards { row < from.row } else { row > from.row };
             let rows = self.entries[entry].rows(room).iter().enumerate();
-            let matching = rows.filter(|(_, shown)| shown.line.to_string().to_lowercase().contains(&needle));
+            let matching = rows.filter(|(_, shown)| needle.is_match(&shown.line.to_string()));
             let mut hits: Vec<_> = matching.map(|(row, _)| row).collect();
             // The first row stands for a match that is folded away.
             if hits.is_empty() && self.entries[entry].folds(&needle) {
@@ -147,6 +180,7 @@ impl Transcript {
                 self.found = Some(Place { entry, row });
                 return true;
             }
+            self.entries[entry].forget_rows();
         }
         false
     }
@@ -175,6 +209,7 @@ impl Transcript {
             self.show_from(Place { row, ..top });
         }
         let top = self.top.unwrap_or_else(|| self.last_page());
+        self.forget_distant_rows(top.entry);
         let found = self.found;
         let needle = query.to_lowercase();
         let mut y = area.y;
@@ -209,7 +244,10 @@ impl Transcript {
     pub fn last_screen(&mut self) -> String {
         let top = self.last_page();
         let mut text = String::new();
-        let first = usize::from(matches!(self.entries.first().map(Entry::body), Some(Body::Welcome { .. })));
+        let first = usize::from(matches!(
+            self.entries.first().map(Entry::body).as_deref(),
+            Some(Body::Welcome { .. })
+        ));
         self.visit(top.max(Place { entry: first, row: 0 }), self.area.height.into(), |_, row| {
             text += &format!("{}\n", row.line.to_string().trim_end())
         });
