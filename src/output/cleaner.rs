@@ -1,5 +1,6 @@
 //! Reads escape sequences and control characters as a terminal would, and keeps only the text.
 
+use super::colours::{self, BLOCK};
 use super::lines::Lines;
 use super::store::Store;
 
@@ -36,6 +37,21 @@ pub struct Cleaner {
 impl Cleaner {
     /// Interprets `text`, and pushes to `store` whatever can no longer be redrawn.
     pub fn feed(&mut self, mut text: &str, store: &mut Store) {
+        while let Some(escape) = memchr::memchr(0x1b, text.as_bytes()) {
+            self.interpret(&text[..escape], store);
+            text = &text[escape..];
+            let mut buffer = [0; BLOCK];
+            let stripped =
+                matches!(self.state, State::Text).then(|| colours::strip(text, &mut buffer)).flatten();
+            let (block, rest) = stripped.unwrap_or_else(|| text.split_at(text.floor_char_boundary(BLOCK)));
+            self.interpret(block, store);
+            text = rest;
+        }
+        self.interpret(text, store);
+        store.settle();
+    }
+
+    fn interpret(&mut self, mut text: &str, store: &mut Store) {
         while !text.is_empty() {
             if let State::Text = self.state {
                 let (plain, rest) = text.split_at(plain_prefix(text.as_bytes()));
@@ -48,7 +64,6 @@ impl Cleaner {
             }
             text = chars.as_str();
         }
-        store.settle();
     }
 
     fn step(&mut self, c: char, store: &mut Store) {

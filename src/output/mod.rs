@@ -3,6 +3,7 @@
 mod capture;
 mod cleaner;
 mod clixml;
+mod colours;
 mod decoder;
 mod diff;
 mod lines;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
 
+use super::colours::{self, BLOCK};
 use super::store::Store;
 use crate::protocol::Size;
 
@@ -20,6 +21,10 @@ struct Hooks {
     scrolled: String,
     state: BasicFormattedCaptureState,
     replies: String,
+    /// Counts the rows that have left the top.
+    rows_scrolled: usize,
+    /// Lines that have bypassed the emulator, and the count of scrolled rows after which they belong.
+    bypassed: Option<(usize, String)>,
 }
 
 impl vt100::Callbacks for Hooks {
@@ -27,6 +32,10 @@ impl vt100::Callbacks for Hooks {
         if !alternate_screen {
             // Writing to a `String` cannot fail.
             let _ = row.write_formatted_basic(&mut self.scrolled, &mut self.state);
+            self.rows_scrolled += 1;
+            if let Some((_, lines)) = self.bypassed.take_if(|(due, _)| *due == self.rows_scrolled) {
+                self.scrolled += &lines;
+            }
         }
     }
 
@@ -55,12 +64,51 @@ impl Screen {
     }
 
     pub fn feed(&mut self, text: &str, store: &mut Store) {
-        self.0.process(text.as_bytes());
+        let (first_line, rest) = text.split_at(text.find('\n').map_or(0, |end| end + 1));
+        let (second_line, rest) = rest.split_at(rest.find('\n').map_or(0, |end| end + 1));
+        self.0.process(first_line.as_bytes());
+        let rest = self.scrolls_with(second_line).then(|| self.bypass(rest)).flatten().unwrap_or(rest);
+        self.0.process(rest.as_bytes());
         let scrolled = &mut self.0.callbacks_mut().scrolled;
         for text in basic_formatted_to_plain(scrolled) {
-            store.push(text);
+            store.gather(text);
         }
+        store.settle();
         scrolled.clear();
+    }
+
+    /// Processes `line`, and returns whether it was printed as plain text and scrolled the whole screen. If so, the
+    /// emulator is not in the middle of a sequence.
+    fn scrolls_with(&mut self, line: &str) -> bool {
+        let (words, ending) = line.split_at(line.trim_end_matches(['\r', '\n']).len());
+        let column = |emulator: &vt100::Parser<Hooks>| emulator.screen().cursor_position().1;
+        let was_at_start = column(&self.0) == 0;
+        self.0.process(words.as_bytes());
+        let (has_printed, rows_scrolled) =
+            (was_at_start && column(&self.0) > 0, self.0.callbacks().rows_scrolled);
+        self.0.process(ending.as_bytes());
+        has_printed && self.0.callbacks().rows_scrolled > rows_scrolled && plain_lines(line).is_some()
+    }
+
+    /// In a flood, most lines would scroll off within the same read, so they need no emulator. Returns the rest of `text`,
+    /// which pushes off the rows that are on the screen now. The screen must just have scrolled.
+    fn bypass<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let screen = self.0.screen();
+        let last_row = screen.size().0.get() - 1;
+        if last_row == 0 || screen.cursor_position() != (last_row, 0) {
+            return None;
+        }
+        let mut line_ends = memchr::memrchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
+        let (end, start) = (line_ends.next()?, line_ends.nth(usize::from(last_row) - 1)?);
+        plain_lines(&text[start..end])?;
+        let last_colour = text[..start].rfind('\x1b').map(|at| &text[at..]);
+        if last_colour.is_some_and(|colour| !colour.starts_with("\x1b[0m") && !colour.starts_with("\x1b[m")) {
+            return None;
+        }
+        let hooks = self.0.callbacks_mut();
+        hooks.bypassed = Some((hooks.rows_scrolled + usize::from(last_row), plain_lines(&text[..start])?));
+        self.0.process(if last_colour.is_some() { b"\x1b[m" } else { b"" });
+        Some(&text[start..])
     }
 
     /// Takes the answers to the program's terminal queries, which the caller must write to the program's
@@ -189,4 +237,28 @@ impl Screen {
     pub fn application_cursor(&self) -> bool {
         self.0.screen().application_cursor()
     }
+}
+
+/// The lines of `text`, each with a newline before it, as the emulator gives its rows. `None` unless they are whole lines
+/// of printable ASCII, with no sequences but colours.
+fn plain_lines(text: &str) -> Option<String> {
+    let mut text = text;
+    let (mut colourless, mut buffer) = (String::new(), [0; BLOCK]);
+    if text.contains('\x1b') {
+        while !text.is_empty() {
+            let (block, rest) = colours::strip(text, &mut buffer)?;
+            colourless += block;
+            text = rest;
+        }
+        text = &colourless;
+    }
+    let (mut lines, mut start) = (String::with_capacity(text.len()), 0);
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
+        let line = text[start..end].strip_suffix('\r')?;
+        // Without an early exit, this takes a few vector instructions.
+        line.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte)).then_some(())?;
+        lines.extend(["\n", line]);
+        start = end + 1;
+    }
+    (start == text.len()).then_some(lines)
 }

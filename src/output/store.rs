@@ -8,6 +8,8 @@ const HEAD: usize = 8 * 1024;
 const TAIL: usize = 22 * 1024;
 /// How much is given up to cut at the end of a line.
 const SLACK: usize = 512;
+/// A longer text costs more to copy than to mask by itself.
+const WORTH_MASKING: usize = 8 * 1024;
 
 /// Text is masked on its way in, so neither the log nor a cut can expose part of a secret.
 pub struct Store {
@@ -39,7 +41,12 @@ impl Store {
 
     /// Like `push`, but the text may wait for the next `settle`. Masking has a fixed cost that a single line does not repay.
     pub fn gather(&mut self, text: &str) {
-        if self.gathered.is_empty() && text.len() > SLACK { self.push(text) } else { self.gathered += text }
+        if text.len() > WORTH_MASKING {
+            self.settle();
+            self.push(text)
+        } else {
+            self.gathered += text
+        }
     }
 
     pub fn settle(&mut self) {

@@ -129,3 +129,45 @@ proptest! {
         prop_assert!(!whole.contains(|c: char| c.is_control() && c != '\n' && c != '\t'));
     }
 }
+
+/// Lines as a build prints them, and now and then something that is more than a line.
+fn build_log() -> impl Strategy<Value = String> {
+    let usual = prop::sample::select(
+        &["ok\r\n", "\r\n", "twelve wide!\r\n", "gap  ", "\x1b[1;31mred\x1b[0m", "\x1b[m"][..],
+    );
+    let odd = prop::sample::select(
+        &[
+            "\x1b[7m",
+            "\x1b[2A",
+            "\x1b[K",
+            "\x1b[2;3r",
+            "\x1b[1;3r",
+            "\x1b[r",
+            "\x1b]0;",
+            "\x1b[?1049h",
+            "\x1b[",
+            "\r",
+            "\n",
+            "\t",
+            "測",
+        ][..],
+    );
+    prop::collection::vec(prop_oneof![30 => usual, 1 => odd], 0..80).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(1500))]
+
+    #[test]
+    fn the_shortcuts_for_a_flood_change_nothing(pieces in [build_log(), build_log()]) {
+        let size = Size { rows: 4.try_into().unwrap(), cols: 12.try_into().unwrap() };
+        for terminal in [None, Some(size)] {
+            let seen = |length| {
+                let mut capture = Capture::new(Encoding::default(), terminal, None, 0);
+                pieces.iter().flat_map(|piece| piece.as_bytes().chunks(length)).for_each(|chunk| capture.feed(chunk));
+                (capture.excerpt(), capture.drawing())
+            };
+            prop_assert_eq!(seen(usize::MAX), seen(1));
+        }
+    }
+}

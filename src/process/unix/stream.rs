@@ -54,6 +54,7 @@ pub struct Output(Arc<Stream>);
 
 pub(super) struct Stream {
     fd: AsyncFd<OwnedFd>,
+    is_terminal: bool,
     /// What the command wrote while peri was stopped, which comes before anything that is in `fd`.
     pub spools: Mutex<VecDeque<File>>,
     pub spooled: Notify,
@@ -79,7 +80,15 @@ impl Stream {
                 _ => spools.pop_front(),
             };
         }
-        Ok(rustix::io::read(self.descriptor(), buffer)?)
+        let mut length = rustix::io::read(self.descriptor(), &mut *buffer)?;
+        // A pseudo-terminal gives 4 kB at a time, and a flood is much cheaper to take in long pieces.
+        while self.is_terminal
+            && (1..buffer.len()).contains(&length)
+            && let Ok(more @ 1..) = rustix::io::read(self.descriptor(), &mut buffer[length..])
+        {
+            length += more;
+        }
+        Ok(length)
     }
 }
 
@@ -89,8 +98,9 @@ impl Output {
     pub const DRAIN: Duration = Duration::from_millis(50);
 
     pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+        let is_terminal = rustix::termios::isatty(&fd);
         let fd = register_stream(fd, Interest::READABLE)?;
-        let stream = Arc::new(Stream { fd, spools: Mutex::default(), spooled: Notify::new() });
+        let stream = Arc::new(Stream { fd, is_terminal, spools: Mutex::default(), spooled: Notify::new() });
         let mut streams = STREAMS.lock();
         streams.retain(|stream| stream.strong_count() > 0);
         streams.push(Arc::downgrade(&stream));
