@@ -276,6 +276,10 @@ impl Job {
         self.streams.lock()
     }
 
+    pub(super) fn log_length(&self) -> u64 {
+        self.streams().iter().map(Capture::log_length).sum()
+    }
+
     pub fn log_paths(&self) -> Vec<PathBuf> {
         self.streams().iter().filter_map(|stream| Some(stream.log_path()?.to_owned())).collect()
     }

@@ -27,6 +27,8 @@ use crate::settings::SettingsStore;
 
 /// How many finished jobs, and logs of foreground commands, are kept.
 const FINISHED_KEPT: usize = 64;
+/// The most that the logs of earlier foreground commands take together, since the temporary folder is often memory.
+const OLD_LOG_BYTES: u64 = 48 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JobError {
@@ -259,9 +261,13 @@ impl Jobs {
             all.retain(|job| job.is_running() || job.is_background() || !job.log_paths().is_empty());
             let mut surplus =
                 all.iter().filter(|job| !job.is_running()).count().saturating_sub(FINISHED_KEPT);
+            let is_old = |other: &Job| !other.is_running() && !other.is_background() && other.id != job.id;
+            let mut logged: u64 = all.iter().filter(|job| is_old(job)).map(|job| job.log_length()).sum();
             all.retain(|job| {
-                let forget = surplus > 0 && !job.is_running() && !job.has_unreported_end();
-                surplus -= usize::from(forget);
+                let is_in_the_way = surplus > 0 || (logged > OLD_LOG_BYTES && is_old(job));
+                let forget = is_in_the_way && !job.is_running() && !job.has_unreported_end();
+                surplus = surplus.saturating_sub(usize::from(forget));
+                logged -= if forget && is_old(job) { job.log_length().min(logged) } else { 0 };
                 !forget
             });
         }

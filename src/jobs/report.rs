@@ -118,7 +118,7 @@ impl Job {
     /// Warns of the log's cap once half of it is used.
     fn cap_note(&self) -> Option<String> {
         const REMEDY: &str = "Send such output to a file instead.";
-        let logged: u64 = self.streams().iter().map(Capture::log_length).sum();
+        let logged = self.log_length();
         match (self.cause(), self.log_cap()) {
             (Some(Cause::LogCap(_)), _) => Some(REMEDY.into()),
             (_, Some(cap)) if self.is_running() && logged > cap / 2 => Some(format!(
