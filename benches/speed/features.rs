@@ -14,6 +14,10 @@ type Feature = (&'static str, usize, fn(usize) -> f64);
 const FEATURES: &[Feature] = &[
     // First, because it times a launch, which slows as this process fills with recorded requests.
     ("resume N MB in the TUI", 50, resume),
+    ("migrate N MB of format 1", 50, migrate),
+    ("a turn with N skills", 200, skills),
+    ("/diff of N files", 5000, |files| after_changing(files, "/diff\r", "+new")),
+    ("/undo of N files", 5000, |files| after_changing(files, "/undo\r", "restored")),
     ("/shell panel, N PATH entries", 200, shell_panel),
     ("call with approval parsing, N parts", 20, |parts| {
         median(gaps(
@@ -40,12 +44,6 @@ const FEATURES: &[Feature] = &[
             task("peek", json!({})),
         ])[2]
     }),
-    ("TTY flood, N MB", 20, tty_flood),
-    ("coloured flood, N MB", 200, |mb| {
-        trusted([run(&format!(
-            "yes $'\\e[32mok\\e[0m compiled \\e[1msome/file.rs\\e[0m' | head -c {mb}000000"
-        ))])[0]
-    }),
     ("one line of N MB", 200, |mb| trusted([run(&format!("head -c {mb}000000 /dev/zero | tr '\\0' x"))])[0]),
     ("edit a file of N MB", 20, edit),
     ("SSH call, Nth", 50, |calls| {
@@ -63,6 +61,7 @@ const FEATURES: &[Feature] = &[
     ("N calls through --plain", 100, |calls| through(calls, |scene| millis(|| scene.plain("go")))),
     ("N calls through the TUI", 100, |calls| through(calls, |scene| in_tui(scene, "go\r", "Done."))),
     ("N calls through ACP", 100, |calls| through(calls, acp_turn)),
+    ("N calls through peri mcp", 100, served),
 ];
 
 pub fn run_all() {
@@ -71,16 +70,6 @@ pub fn run_all() {
             .map(|size| format!("N={size:<7}{:>8.1} ms", median((0..3).map(|_| measure(size)).collect())));
         println!("{name:<40}{usual}    {large}");
     }
-}
-
-fn gaps(steps: impl IntoIterator<Item = Step>, scene: Scene) -> Vec<f64> {
-    let timed = Timed::start(steps);
-    scene.with_model(&timed.model).exec();
-    timed.gaps()
-}
-
-fn trusted(steps: impl IntoIterator<Item = Step>) -> Vec<f64> {
-    gaps(steps, Scene::new().flags(&["--approve", "all"]))
 }
 
 fn touches(calls: usize) -> impl Iterator<Item = Step> {
@@ -118,6 +107,52 @@ fn acp_turn(scene: Scene) -> f64 {
     millis(|| acp.send(&prompt.to_string()).until("end_turn"))
 }
 
+fn served(calls: usize) -> f64 {
+    let scene = Scene::new().flags(&["--approve", "all"]);
+    let mut server = scene.start(&["mcp"]);
+    let mut request = |id: usize, method: &str, params| {
+        server
+            .send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string())
+            .until("result")
+    };
+    let client = json!({"name": "bench", "version": "1"});
+    request(
+        0,
+        "initialize",
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+    );
+    let echo = |n| json!({"name": "run_shell_command", "arguments": {"command": format!("echo {n}")}});
+    millis(|| (1..=calls).for_each(|n| drop(request(n, "tools/call", echo(n)))))
+}
+
+fn skills(count: usize) -> f64 {
+    let scene = Scene::trusting(&Model::start([]));
+    for n in 0..count {
+        let front =
+            format!("---\nname: skill-{n}\ndescription: Does task {n}, when that is asked for.\n---\n");
+        scene.write(&format!("../home/.agents/skills/skill-{n}/SKILL.md"), front + &"A step.\n".repeat(500));
+    }
+    millis(|| scene.exec())
+}
+
+fn after_changing(files: usize, keys: &str, shown: &str) -> f64 {
+    let model = Model::start([run("for file in */*.txt; do echo new >>$file; done")]);
+    let scene = tree(files).with_model(&model).flags(&["--approve", "all"]);
+    let mut tui = scene.tui();
+    tui.enter("go").wait_for("/undo");
+    millis(|| tui.keys(keys).wait_for(shown))
+}
+
+fn migrate(mb: usize) -> f64 {
+    let (scene, path) = saved(mb * 100, "seq 1650");
+    let message = |line: &str| format!("{}\n", line.parse::<serde_json::Value>().unwrap()["message"]);
+    let messages: String = std::fs::read_to_string(&path).unwrap().lines().skip(1).map(message).collect();
+    let summary = json!({"summary": {"task": "go", "text": "So far, so good.", "kept": 1}});
+    std::fs::write(&path, format!("{}\n{messages}{summary}\n", json!({"format": 1, "project": scene.work})))
+        .unwrap();
+    millis(|| assert_eq!(scene.peri(&["exec", "--continue", "go"], "").code, Some(0)))
+}
+
 fn shell_panel(entries: usize) -> f64 {
     let scene = Scene::new();
     let folders: Vec<_> = (0..entries)
@@ -129,19 +164,6 @@ fn shell_panel(entries: usize) -> f64 {
 fn job_steps(jobs: usize, which: usize) -> f64 {
     let gaps = trusted((0..jobs).flat_map(|_| [background("sleep 600"), task("cancel", json!({}))]));
     median(gaps.into_iter().skip(which).step_by(2).skip(jobs - 10).collect())
-}
-
-fn tty_flood(mb: usize) -> f64 {
-    let flood = background(&format!(
-        "yes 'a line of the usual length, as a build would print it' | head -c {mb}000000"
-    ))
-    .with(json!({"tty": true}));
-    gaps(
-        [flood, task("wait", json!({}))],
-        Scene::new().flags(&["--approve", "all", "--set", "shell-background-log-max-bytes=99000000"]),
-    )
-    .iter()
-    .sum()
 }
 
 fn edit(mb: usize) -> f64 {

@@ -177,7 +177,7 @@ pub fn run_all() {
 }
 
 /// Starting bash, and reading what it prints.
-fn bare_cost(scene: &Scene, command: &str) -> f64 {
+pub fn bare_cost(scene: &Scene, command: &str) -> f64 {
     millis(|| {
         let mut child =
             scene.program("/bin/bash").args(["-c", command]).stdout(Stdio::piped()).spawn().unwrap();

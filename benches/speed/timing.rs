@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::support::{Model, Step};
+use crate::support::{Model, Scene, Step};
 
 pub fn is_wanted(name: &str) -> bool {
     std::env::args().skip(1).find(|word| !word.starts_with('-')).is_none_or(|word| name.contains(&word))
@@ -62,4 +62,15 @@ impl Timed {
     pub fn gaps(&self) -> Vec<f64> {
         self.gaps.lock().unwrap().1.clone()
     }
+}
+
+/// The time that each step takes through `peri exec`.
+pub fn gaps(steps: impl IntoIterator<Item = Step>, scene: Scene) -> Vec<f64> {
+    let timed = Timed::start(steps);
+    scene.with_model(&timed.model).exec();
+    timed.gaps()
+}
+
+pub fn trusted(steps: impl IntoIterator<Item = Step>) -> Vec<f64> {
+    gaps(steps, Scene::new().flags(&["--approve", "all"]))
 }
