@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::scan::LARGEST_FILE;
 use super::snapshot::{Change, Entry, Snapshot};
 use crate::files;
 
@@ -172,7 +173,11 @@ impl Store {
         pack.seek(SeekFrom::Start(blob.offset))?;
         let mut compressed = vec![0; blob.length as usize];
         pack.read_exact(&mut compressed)?;
-        let bytes = lz4_flex::block::decompress_size_prepended(&compressed).ok();
+        // A damaged size could ask for 4 GiB.
+        let sized = lz4_flex::block::uncompressed_size(&compressed)
+            .ok()
+            .filter(|(size, _)| *size as u64 <= LARGEST_FILE);
+        let bytes = sized.and_then(|(size, rest)| lz4_flex::block::decompress(rest, size).ok());
         bytes
             .filter(|bytes| hash(bytes) == blob.hash)
             .ok_or_else(|| io::Error::other("its checkpoint is damaged"))
@@ -323,16 +328,22 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     NamedTempFile::new_in(folder)
 }
 
+/// The file starts with a hash of the rest, since one changed byte could have an undo write to the wrong path.
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let mut file = temporary_beside(path)?;
-    file.write_all(&postcard::to_stdvec(value).map_err(io::Error::other)?)?;
+    let bytes = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    file.write_all(&hash(&bytes))?;
+    file.write_all(&bytes)?;
     file.persist(path)?;
     Ok(())
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    postcard::from_bytes(&fs::read(path)?)
-        .map_err(|_| io::Error::other(format!("{} is damaged", path.display())))
+    let bytes = fs::read(path)?;
+    let whole = bytes.split_first_chunk().filter(|(expected, rest)| **expected == hash(rest));
+    whole
+        .and_then(|(_, rest)| postcard::from_bytes(rest).ok())
+        .ok_or_else(|| io::Error::other(format!("{} is damaged", path.display())))
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {

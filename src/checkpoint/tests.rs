@@ -112,6 +112,44 @@ proptest! {
             prop_assert_eq!(&project.tree(), tree);
         }
     }
+
+    #[test]
+    fn a_damaged_store_never_writes_what_was_not_there(
+        damage in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index, Option<u8>)>(), 1..4),
+    ) {
+        let project = Project::new();
+        let write = |name: &str, text: &str| fs::write(project.root.join(name), text.repeat(9)).unwrap();
+        ["changed", "removed"].iter().for_each(|name| write(name, "old "));
+        let before = project.tree();
+        project.turn(|| {
+            ["changed", "added"].iter().for_each(|name| write(name, "new "));
+            fs::remove_file(project.root.join("removed")).unwrap();
+        });
+        let after = project.tree();
+        let walk = ignore::WalkBuilder::new(project.folder.path().join("data")).sort_by_file_name(Ord::cmp).build();
+        let stored: Vec<_> = walk.flatten().map(|entry| entry.into_path()).filter(|path| path.is_file()).collect();
+        for (file, at, byte) in damage {
+            let mut bytes = fs::read(file.get(&stored)).unwrap();
+            bytes.push(0);
+            match byte {
+                Some(byte) => *at.get_mut(&mut bytes) = byte,
+                None => bytes.truncate(at.index(bytes.len()) + 1),
+            }
+            fs::write(file.get(&stored), &bytes[..bytes.len() - 1]).unwrap();
+        }
+        let recorder = project.recorder();
+        if let Ok(Some(turn)) = recorder.next_turn("", Direction::Undo, &[]) {
+            let _ = recorder.restore(turn, Direction::Undo.goal(), &mut Restored::default());
+        }
+        let now = project.tree();
+        for path in now.keys().chain(after.keys()) {
+            prop_assert!([before.get(path), after.get(path)].contains(&now.get(path)), "{:?}", path);
+        }
+        // The next turn can be taken back as usual.
+        project.turn(|| write("later", "new "));
+        project.step(Direction::Undo);
+        prop_assert_eq!(project.tree(), now);
+    }
 }
 
 #[test]

@@ -197,6 +197,17 @@ mod tests {
         #![proptest_config(crate::seeded(500))]
 
         #[test]
+        fn whatever_is_sent_on_is_one_request(
+            pieces in r"(GET|CONNECT|POST) (http://|)a\.example(:443|)(/|%0d%0a|\?|#|\\|\PC){0,4} HTTP/1\.[01](\r?\n(Host|Proxy-X|Connection|X|):( |\t|\r|a|\PC){0,4}){0,4}\r?\n\r?\n\PC{0,4}",
+        ) {
+            if let Ok(Some(head)) = Head::parse(pieces.as_bytes()) && head.plain.is_some() {
+                let onward = head.onward(None).unwrap();
+                let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+                proptest::prop_assert_eq!(httparse::Request::new(&mut headers).parse(&onward), Ok(httparse::Status::Complete(onward.len())));
+            }
+        }
+
+        #[test]
         fn a_grant_covers_its_own_destination_and_no_stranger(target in r"(http://|)(a|\*|\.|@|:|80|443|22|\[|\]|::1|%2a|/|#|\PC){0,8}", method in "GET|CONNECT") {
             if let Ok(Some(head)) = Head::parse(format!("{method} {target} HTTP/1.1\r\n\r\n").as_bytes()) {
                 let grant = head.destination.grant();
