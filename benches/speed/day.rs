@@ -40,7 +40,7 @@ pub fn run_all() {
     drop(tui);
     let mut tui = scene.in_terminal(PERI, &["--continue"]);
     report("resumed", &tui, millis(|| tui.wait_for("Done.")));
-    let time = millis(|| tui.keys("\x06\x1b[200~call-1 \x1b[201~").wait_for("echo call-1 "));
+    let time = millis(|| tui.keys("\x06\x1b[200~call-1 ;\x1b[201~").wait_for("echo call-1 "));
     report("searched back to the first call", &tui, time);
 }
 

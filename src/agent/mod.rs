@@ -122,7 +122,9 @@ impl Agent {
         });
         self.tools.forget_conversation();
         self.conversation.finish_saving();
-        self.conversation = conversation;
+        if !std::mem::replace(&mut self.conversation, conversation).messages().is_empty() {
+            crate::process::release_freed_memory();
+        }
         self.instructions = None;
         self.entered_folders.clear();
         self.surroundings = None;

@@ -1,6 +1,7 @@
 //! Starts a process tree, waits for it and stops it, in the same way on every OS.
 
 mod collect;
+mod memory;
 mod scratch;
 #[cfg(unix)]
 mod unix;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use collect::{Bounds, Collected, RunError};
+pub use memory::release_freed_memory;
 pub use scratch::Scratch;
 #[cfg(unix)]
 pub use unix::{

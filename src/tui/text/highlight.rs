@@ -1,5 +1,6 @@
 //! Colours code on another thread, so that loading and running a grammar never holds up a key.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::mpsc;
@@ -10,9 +11,8 @@ use syntect::easy::ScopeRegionIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::powershell;
 use super::row::Row;
-use super::theme;
+use super::{shells, theme};
 
 /// Longer lines are not parsed, since a grammar can take seconds over minified code.
 const LONGEST_LINE: usize = 1000;
@@ -119,7 +119,7 @@ impl Highlighter {
 fn start(results: UnboundedSender<Coloured>) -> mpsc::Sender<Lines> {
     let (sender, requests) = mpsc::channel::<Lines>();
     std::thread::spawn(move || {
-        let syntaxes = two_face::syntax::extra_newlines();
+        let syntaxes = LazyCell::new(two_face::syntax::extra_newlines);
         let palette = [
             ("comment", theme::DIM),
             ("string", theme::GOOD),
@@ -143,8 +143,8 @@ fn start(results: UnboundedSender<Coloured>) -> mpsc::Sender<Lines> {
         // again.
         let mut recent: Vec<(Id, ParseState, ScopeStack)> = Vec::new();
         for Lines { id, language, first, text } in requests {
-            if powershell::NAMES.contains(&language.to_lowercase().as_str()) {
-                let _ = results.send(Coloured { id, first, lines: powershell::colour(&text) });
+            if let Some(lines) = shells::colour(&language, &text) {
+                let _ = results.send(Coloured { id, first, lines });
                 continue;
             }
             let Some(syntax) = syntaxes.find_syntax_by_token(&language) else { continue };

@@ -3,6 +3,6 @@
 pub mod highlight;
 mod lossless;
 pub mod markdown;
-mod powershell;
 pub mod row;
+pub mod shells;
 pub mod theme;

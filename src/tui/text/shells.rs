@@ -1,20 +1,28 @@
-//! Colours PowerShell with the parser that approval uses. The usual grammar needs a regex engine that peri
-//! lacks.
+//! Colours commands with the parsers that approval uses. The usual grammar for PowerShell needs a regex engine that peri
+//! lacks, and the one for Bash would take 15 MiB in every session.
 
 use ratatui::style::Style;
-use tree_sitter::Node;
+use tree_sitter::{Node, Tree};
 
 use super::highlight::StyledRuns;
 use super::theme;
-use crate::shell::parse_powershell;
+use crate::shell::{parse_bash, parse_powershell};
 
-/// The code fence languages that mean PowerShell.
-pub const NAMES: [&str; 3] = ["ps1", "powershell", "pwsh"];
+/// The language of a whole command for a POSIX shell. No code fence can have this name.
+pub const POSIX_COMMAND: &str = "posix command";
 
-/// Returns the styled runs of each line of `text`.
-pub fn colour(text: &str) -> Vec<StyledRuns> {
+/// Returns the styled runs of each line of `text`. `None` for a language that is not coloured here.
+pub fn colour(language: &str, text: &str) -> Option<Vec<StyledRuns>> {
+    match language.to_lowercase().as_str() {
+        POSIX_COMMAND => Some(runs(parse_bash(text), text)),
+        "ps1" | "powershell" | "pwsh" => Some(runs(parse_powershell(text), text)),
+        _ => None,
+    }
+}
+
+fn runs(tree: Option<Tree>, text: &str) -> Vec<StyledRuns> {
     let mut styles = vec![theme::PLAIN; text.len()];
-    if let Some(tree) = parse_powershell(text) {
+    if let Some(tree) = tree {
         let mut unvisited = vec![tree.root_node()];
         while let Some(node) = unvisited.pop() {
             if let Some(style) = style_of(node) {
@@ -39,8 +47,9 @@ pub fn colour(text: &str) -> Vec<StyledRuns> {
 fn style_of(node: Node) -> Option<Style> {
     match node.kind() {
         "comment" => Some(theme::DIM),
-        "string_literal" => Some(theme::GOOD),
+        "string_literal" | "string" | "raw_string" | "ansi_c_string" | "heredoc_body" => Some(theme::GOOD),
         "command_name" | "function_name" | "variable" | "integer_literal" => Some(theme::ACCENT),
+        "variable_name" | "simple_expansion" | "expansion" => Some(theme::ACCENT),
         keyword if !node.is_named() && keyword.chars().all(char::is_alphabetic) => Some(theme::NOTABLE),
         _ => None,
     }

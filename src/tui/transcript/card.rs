@@ -8,7 +8,7 @@ use ratatui::text::Span;
 use crate::output::last_lines;
 use crate::protocol::{Action, Call, CallEnd, Syntax, elapsed};
 use crate::tui::text::row::{Margin, Row, shorten};
-use crate::tui::text::theme;
+use crate::tui::text::{shells, theme};
 
 const COMMAND_ROWS: usize = 6;
 const OUTPUT_ROWS: usize = 6;
@@ -29,7 +29,7 @@ pub struct Card {
 
 pub fn language(syntax: Syntax) -> &'static str {
     match syntax {
-        Syntax::Posix => "bash",
+        Syntax::Posix => shells::POSIX_COMMAND,
         Syntax::Fish => "fish",
         Syntax::PowerShell => "ps1",
         Syntax::Cmd => "bat",

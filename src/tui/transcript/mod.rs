@@ -65,8 +65,11 @@ impl Transcript {
     }
 
     pub fn clear(&mut self) {
-        (self.entries, self.top, self.found) = (Vec::new(), None, None);
+        (self.top, self.found) = (None, None);
         self.shelf.start_afresh();
+        if std::mem::take(&mut self.entries).len() > NEARBY {
+            crate::process::release_freed_memory();
+        }
     }
 
     fn forget_distant_rows(&mut self, top: usize) {
