@@ -31,6 +31,8 @@ pub struct Encoded {
     count: usize,
     /// Their elements of the list, with commas between.
     elements: Bytes,
+    /// The placeholder's element.
+    placeholder: Bytes,
     call_ids: HashSet<String>,
     ids_are_made_up: Option<bool>,
     /// This conversation's messages are not spelled independently of each other.
@@ -49,6 +51,7 @@ struct Basis {
 pub struct Kept {
     pub count: usize,
     elements: Bytes,
+    placeholder: Bytes,
 }
 
 impl Encoded {
@@ -83,7 +86,11 @@ impl Encoded {
             });
             self.is_off = self.keep(&rest[..more], encode).is_none();
         }
-        (!self.is_off && self.count > 0).then(|| Kept { count: self.count, elements: self.elements.clone() })
+        (!self.is_off && self.count > 0).then(|| Kept {
+            count: self.count,
+            elements: self.elements.clone(),
+            placeholder: self.placeholder.clone(),
+        })
     }
 
     /// The library renames an ID that comes twice, and numbers those that were made up. A numbering shows when two
@@ -99,6 +106,7 @@ impl Encoded {
     fn keep(&mut self, more: &[Message], encode: impl Fn(usize) -> Option<Bytes>) -> Option<()> {
         let (with, without) = (encode(self.count)?, encode(self.count + more.len())?);
         let gap = placeholder(&without)?;
+        self.placeholder = Bytes::copy_from_slice(&without[gap.clone()]);
         let between = with.strip_prefix(&without[..gap.start])?.strip_suffix(&without[gap.end..])?;
         let new = if self.count > 0 { between.strip_prefix(&without[gap])? } else { between };
         // A breakpoint for the provider's cache has to move on with the conversation.
@@ -117,8 +125,8 @@ impl Encoded {
 impl Kept {
     /// Puts the kept messages in the placeholder's place.
     pub fn complete(&self, body: &[u8]) -> Option<Bytes> {
-        let gap = placeholder(body)?;
-        Some([&body[..gap.start], &self.elements, &body[gap.end..]].concat().into())
+        let (before, rest) = body.split_at(memchr::memmem::find(body, &self.placeholder)?);
+        Some([before, &self.elements, &rest[self.placeholder.len()..]].concat().into())
     }
 }
 

@@ -12,7 +12,7 @@ mod reporter;
 mod typed;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -263,11 +263,17 @@ impl Executor {
 
     /// Describes peri's own tools, and then those of the MCP servers.
     pub fn specs(&self, shell: &Shell) -> Vec<ToolSpec> {
-        let offered = TOOLS.iter().filter(|tool| tool.is_for_children || self.child_label().is_none());
-        let spec = |tool: &Registration| ToolSpec {
+        // Making these afresh would be a tenth of a call's cost.
+        static SCHEMAS: LazyLock<Vec<Value>> =
+            LazyLock::new(|| TOOLS.iter().map(|tool| (tool.schema)()).collect());
+        let offered = TOOLS
+            .iter()
+            .zip(&*SCHEMAS)
+            .filter(|(tool, _)| tool.is_for_children || self.child_label().is_none());
+        let spec = |(tool, schema): (&Registration, &Value)| ToolSpec {
             name: tool.name.to_owned(),
             description: (tool.description)(shell),
-            parameters: (tool.schema)(),
+            parameters: schema.clone(),
         };
         offered.map(spec).chain(self.services.mcp.specs()).collect()
     }
