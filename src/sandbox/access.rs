@@ -263,7 +263,7 @@ impl Sandbox {
                 (changes.len() > MOST_NAMED).then(|| format!("and {} more", changes.len() - MOST_NAMED)),
             );
             let text =
-                format!("Changed only inside the sandbox, and gone when peri exits: {}.", names.join(", "));
+                format!("Changed only inside the sandbox, and only until peri exits: {}.", names.join(", "));
             self.surroundings.events.notice(Level::Warning, &text);
             notes.push(format!("{text} If that should last, run it with outside_sandbox: true."));
         }

@@ -14,8 +14,10 @@ use rmcp::service::{RequestContext, RoleServer};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, ServerHandler, ServiceExt};
 use tokio::sync::mpsc;
+use tokio_util::io::InspectReader;
 
 use self::calls::Calls;
+use crate::files;
 use crate::output::printable;
 use crate::protocol::{Event, Level, Op, ToolSpec};
 use crate::runtime::{Options, Toolbox};
@@ -40,16 +42,21 @@ pub async fn serve(options: Options, mut stop: mpsc::UnboundedReceiver<Op>) -> i
     let routing = async {
         while let Some(event) = events.next().await {
             match event {
-                Event::Notice { level: Level::Warning | Level::Error, text } => {
-                    let line = format!("peri: {}\n", printable(&text));
-                    // Nobody may be reading.
-                    tokio::task::spawn_blocking(move || io::stderr().write_all(line.as_bytes()));
-                }
+                Event::Notice { level: Level::Warning | Level::Error, text } => warn(&text),
                 event => calls.route(event),
             }
         }
     };
-    let mut stdin = tokio::io::stdin();
+    // The library refuses a message that is too long without saying why.
+    let mut line_length = 0;
+    let mut stdin = InspectReader::new(tokio::io::stdin(), |bytes| {
+        let was_allowed = line_length <= LARGEST_MESSAGE;
+        line_length =
+            memchr::memrchr(b'\n', bytes).map_or(line_length + bytes.len(), |end| bytes.len() - end);
+        if was_allowed && line_length > LARGEST_MESSAGE {
+            warn(&format!("a message was refused: {}", files::too_large(LARGEST_MESSAGE as u64)));
+        }
+    });
     tokio::select! {
         _ = tokio::io::copy(&mut stdin, &mut forwarded) => {}
         _ = &mut serving => {}
@@ -63,6 +70,12 @@ pub async fn serve(options: Options, mut stop: mpsc::UnboundedReceiver<Op>) -> i
         let _ = tokio::time::timeout(crate::process::GRACE / 4, serving).await;
     }
     Ok(())
+}
+
+fn warn(text: &str) {
+    let line = format!("peri: {}\n", printable(text));
+    // Nobody may be reading.
+    tokio::task::spawn_blocking(move || io::stderr().write_all(line.as_bytes()));
 }
 
 impl ServerHandler for Server {

@@ -26,6 +26,8 @@ mod images;
 mod jobs;
 #[cfg(unix)]
 mod keeping;
+#[cfg(target_os = "linux")]
+mod limits;
 mod manual;
 #[cfg(unix)]
 mod mcp;
@@ -58,5 +60,7 @@ mod tty;
 #[cfg(unix)]
 mod tui;
 mod undo;
+#[cfg(unix)]
+mod upgrade;
 #[cfg(windows)]
 mod windows;
