@@ -3,6 +3,11 @@
 use std::io;
 use std::pin::pin;
 use std::process::ExitCode;
+#[cfg(unix)]
+use std::{os::fd::AsFd, os::fd::OwnedFd, task::Poll};
+
+#[cfg(unix)]
+use tokio::io::{Interest, unix::AsyncFd};
 
 use super::Failure;
 use crate::process::GRACE;
@@ -23,6 +28,10 @@ pub struct Signals {
     on_interrupt: OnInterrupt,
     #[cfg(unix)]
     streams: Vec<(u8, tokio::signal::unix::Signal)>,
+    /// The terminal that the user types in. Its end counts as SIGHUP, which `nohup` or a wrapper can keep from peri.
+    /// Only Linux is known to report that end reliably.
+    #[cfg(unix)]
+    terminal: Option<AsyncFd<OwnedFd>>,
 }
 
 impl Signals {
@@ -32,6 +41,9 @@ impl Signals {
         let listen = |number: i32| Ok((number as u8, signal(number.into())?));
         Ok(Self {
             on_interrupt,
+            terminal: (cfg!(target_os = "linux") && on_interrupt == OnInterrupt::Interrupt)
+                .then(watch_stdin)
+                .flatten(),
             streams: [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]
                 .into_iter()
                 // `nohup` asks for this.
@@ -44,11 +56,19 @@ impl Signals {
     #[cfg(unix)]
     async fn next(&mut self) -> u8 {
         std::future::poll_fn(|context| {
+            while let Some(Poll::Ready(Ok(mut event))) =
+                self.terminal.as_ref().map(|terminal| terminal.poll_read_ready(context))
+            {
+                if event.ready().is_read_closed() {
+                    return Poll::Ready(libc::SIGHUP as u8);
+                }
+                event.clear_ready();
+            }
             let arrived = self
                 .streams
                 .iter_mut()
                 .find_map(|(number, stream)| stream.poll_recv(context).is_ready().then_some(*number));
-            arrived.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+            arrived.map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }
@@ -113,6 +133,13 @@ impl Signals {
             }
         }
     }
+}
+
+#[cfg(unix)]
+fn watch_stdin() -> Option<AsyncFd<OwnedFd>> {
+    let copy = io::stdin().as_fd().try_clone_to_owned().ok()?;
+    // SAFETY: the `AsyncFd` owns the descriptor, which therefore stays open and the same.
+    unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }.ok()
 }
 
 /// Makes Ctrl-Z leave commands running. This is for the front ends that do not read that key themselves.

@@ -17,6 +17,8 @@ use crate::protocol::ToolSpec;
 pub const PLACEHOLDER: &str = "peri-kept-messages-5f0c1e7ab3d94286";
 /// The names that the APIs give the list of messages.
 const LISTS: [&str; 3] = ["messages", "input", "contents"];
+/// What depends on a message's place: a breakpoint for the provider's cache, and an ID that the library has numbered.
+const POSITIONAL: [&str; 2] = [r#""cache_control""#, r#""msg_rig_"#];
 /// More is kept once about this many bytes are being encoded for each request. Keeping costs two encodings.
 const STEP: usize = 24 << 10;
 /// What a message costs to encode beside its text, in bytes of text.
@@ -109,8 +111,7 @@ impl Encoded {
         self.placeholder = Bytes::copy_from_slice(&without[gap.clone()]);
         let between = with.strip_prefix(&without[..gap.start])?.strip_suffix(&without[gap.end..])?;
         let new = if self.count > 0 { between.strip_prefix(&without[gap])? } else { between };
-        // A breakpoint for the provider's cache has to move on with the conversation.
-        if memchr::memmem::find(new, br#""cache_control""#).is_some() {
+        if POSITIONAL.iter().any(|mark| memchr::memmem::find(new, mark.as_bytes()).is_some()) {
             return None;
         }
         let mut elements = Vec::from(std::mem::take(&mut self.elements));

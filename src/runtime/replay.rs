@@ -86,7 +86,7 @@ pub async fn recall(
             if showing == Showing::AsTaken && runtime.events.is_backed_up() {
                 Handle::current().block_on(runtime.quit.run_until_cancelled(runtime.events.caught_up()));
             }
-            if showing != Showing::No && !runtime.quit.is_cancelled() {
+            if showing != Showing::No {
                 show(&runtime, &message);
             }
             conversation.recall(message);

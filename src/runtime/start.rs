@@ -19,7 +19,7 @@ use crate::jobs::Jobs;
 use crate::mcp::{self, Mcp};
 use crate::model::{self, Keys, Models};
 use crate::process::Scratch;
-use crate::protocol::{Asker, EventReceiver, FrontEnd, Input, Level, Op, event_channel};
+use crate::protocol::{Asker, EventReceiver, FrontEnd, Input, Level, Op, Outcome, event_channel};
 use crate::sandbox::{Sandbox, Surroundings};
 use crate::secrets::Secrets;
 use crate::settings::{McpServer, Places, SettingsError, SettingsStore};
@@ -118,9 +118,12 @@ pub async fn start(options: Options) -> Result<Handle, StartError> {
     }
     tokio::spawn(async move {
         if let Some(opened) = opened {
-            state.outcome(
-                queue.listen_before(replay::resume(&state, &mut agent, opened, Showing::AsTaken)).await,
-            );
+            let resumed =
+                queue.listen_before(replay::resume(&state, &mut agent, opened, Showing::AsTaken)).await;
+            // A prompt that is waiting must not run without its conversation.
+            if state.outcome(resumed) == Outcome::Failed {
+                state.quit.cancel();
+            }
             settle_in(&state, &mcp_servers);
         }
         super::run(state, agent, queue).await

@@ -172,6 +172,7 @@ fn the_sample_of_each_format_opens_whole_and_can_be_continued() {
         }
         has!(model.last().text(), "Fix the sum", "The sum used a minus.", "\"signature\":\"c2ln\"", "It is fixed.", "job_00aa11", "next"; ! "git status -s", "abandoned");
         assert!(scene.read(&path).starts_with("{\"format\":2,"));
+        has!(resume(""), "It is fixed.", "> again");
     }
 }
 

@@ -147,3 +147,20 @@ fn the_model_is_told_what_an_old_bash_lacks() {
     has!(prompt, "Shell version: 3.2.57", "no declare -A");
     assert_eq!(prompt.contains("sed -i ''"), cfg!(target_os = "macos"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs tmux"]
+fn peri_ends_with_its_terminal_even_if_it_gets_no_signal() {
+    for flag in ["", "--plain"] {
+        let scene = Scene::new();
+        let start = scene.write_program("start", &format!("trap '' HUP; echo $$ >peri; exec {PERI} {flag}"));
+        scene.sh(&format!("tmux -S ../socket new -d {}", start.display()));
+        let peri = scene.pid("peri");
+        eventually("the prompt", PATIENCE, || {
+            scene.sh("tmux -S ../socket capture-pane -p").contains(['›', '>'])
+        });
+        scene.sh("tmux -S ../socket kill-server");
+        eventually("peri to end", PATIENCE, || !is_alive(peri));
+    }
+}

@@ -302,6 +302,7 @@ impl Plain {
                 self.failed = self.failed || matches!(outcome, Outcome::Failed | Outcome::Refused);
                 self.prompt();
             }
+            Event::Conversation { .. } => self.typed_something = false,
             Event::User { text } if !self.typed_something => self.printer.line(&format!("> {text}")),
             Event::Text { text } => self.printer.write(&text),
             Event::ReplyEnd | Event::ReplyDropped => self.printer.end_line(),
