@@ -41,4 +41,4 @@ jobs:
       - run: cargo clippy --locked --all-targets -- -D warnings
       # The stand-in for wsl.exe needs Linux beside it, which only scripts/wine-test provides.
       # The containers' tests need root. .ci/run has both.
-      - run: cargo test --locked -- --include-ignored --skip stand_in_wsl --skip containers::
+      - run: "cargo test --locked -- --include-ignored --skip stand_in_wsl --skip containers:: --skip a_soak_in_a_container"

@@ -137,9 +137,7 @@ impl Signals {
 
 #[cfg(unix)]
 fn watch_stdin() -> Option<AsyncFd<OwnedFd>> {
-    let copy = io::stdin().as_fd().try_clone_to_owned().ok()?;
-    // SAFETY: the `AsyncFd` owns the descriptor, which therefore stays open and the same.
-    unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }.ok()
+    crate::process::register(io::stdin().as_fd().try_clone_to_owned().ok()?, Interest::READABLE).ok()
 }
 
 /// Makes Ctrl-Z leave commands running. This is for the front ends that do not read that key themselves.

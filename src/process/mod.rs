@@ -20,7 +20,7 @@ pub use scratch::Scratch;
 #[cfg(unix)]
 pub use unix::{
     Input, Mark, Output, Spawner, Streams, TerminalLoan, Tree, activity, fail_background_reads,
-    hide_variables, is_ignored, is_in_background, normalise_signals, run_internal_role, suspend,
+    hide_variables, is_ignored, is_in_background, normalise_signals, register, run_internal_role, suspend,
 };
 #[cfg(target_os = "linux")]
 pub use unix::{Launched, Parent, launch, lead_session};

@@ -25,7 +25,7 @@ pub use launch::Streams;
 pub use launch::{Launched, Parent, launch, lead_session};
 pub use session::Mark;
 pub use startup::{hide_variables, is_ignored, normalise_signals};
-pub use stream::{Input, Output};
+pub use stream::{Input, Output, register};
 pub use suspend::suspend;
 pub use tree::Tree;
 pub use waiting::activity;
