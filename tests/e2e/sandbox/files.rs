@@ -192,9 +192,9 @@ fn what_would_vanish_is_reported_and_an_installation_outside_is_seen() {
         "cd ../home; mkdir -p .cargo/bin; touch .bashrc .cargo/bin/old; printf 'fund=false\\n//host/:_authToken=dummy\\n' >.npmrc",
     );
     let mut script = scene.script();
-    has!(script.send("go").until("Done."), "gone when peri exits");
+    has!(script.send("go").until("Done."), "only until peri exits");
     let results = model.results();
-    has!(results[0], "gone when peri exits", ".gitconfig", "outside_sandbox");
+    has!(results[0], "only until peri exits", ".gitconfig", "outside_sandbox");
     has!(results[1], ".cargo/bin/tool", ".cargo/bin/old", ".newtool"; ! ".gitconfig");
     has!(results[2], ".bashrc", "fund=false", "withheld a line"; ! "dummy");
     model.add([run("cat ~/.cargo/later ~/.cargo/bin/tool")]);
