@@ -16,7 +16,7 @@ const FEATURES: &[Feature] = &[
     ("resume N MB in the TUI", 50, resume),
     ("migrate N MB of format 1", 50, migrate),
     ("a turn with N skills", 200, skills),
-    ("/diff of N files", 5000, |files| after_changing(files, "/diff\r", "+new")),
+    ("/diff of N files", 5000, |files| after_changing(files, "/diff\r", "  new")),
     ("/undo of N files", 5000, |files| after_changing(files, "/undo\r", "restored")),
     ("/shell panel, N PATH entries", 200, shell_panel),
     ("call with approval parsing, N parts", 20, |parts| {
