@@ -261,15 +261,12 @@ impl Jobs {
             all.retain(|job| job.is_running() || job.is_background() || !job.log_paths().is_empty());
             let mut surplus =
                 all.iter().filter(|job| !job.is_running()).count().saturating_sub(FINISHED_KEPT);
-            let is_old = |other: &Job| !other.is_running() && !other.is_background() && other.id != job.id;
-            let mut logged: u64 = all.iter().filter(|job| is_old(job)).map(|job| job.log_length()).sum();
             all.retain(|job| {
-                let is_in_the_way = surplus > 0 || (logged > OLD_LOG_BYTES && is_old(job));
-                let forget = is_in_the_way && !job.is_running() && !job.has_unreported_end();
-                surplus = surplus.saturating_sub(usize::from(forget));
-                logged -= if forget && is_old(job) { job.log_length().min(logged) } else { 0 };
+                let forget = surplus > 0 && !job.is_running() && !job.has_unreported_end();
+                surplus -= usize::from(forget);
                 !forget
             });
+            bound_old_logs(all, job);
         }
         // An enclosed daemon's pid would name another process for the user.
         if let Some(note) = job.daemon_note().filter(|_| job.label.confinement.is_none()) {
@@ -399,4 +396,18 @@ fn unused_id(jobs: &[Arc<Job>]) -> String {
 /// One line for each job.
 pub fn lines<'a>(jobs: impl IntoIterator<Item = &'a Arc<Job>>) -> String {
     jobs.into_iter().map(|job| job.summary()).collect::<Vec<_>>().join("\n")
+}
+
+/// Forgets the oldest finished foreground commands, and so removes their logs, until those before `latest` fit in
+/// `OLD_LOG_BYTES`.
+fn bound_old_logs(all: &mut Vec<Arc<Job>>, latest: &Job) {
+    let is_old = |job: &Job| !job.is_running() && !job.is_background() && job.id != latest.id;
+    let mut logged: u64 = all.iter().filter(|job| is_old(job)).map(|job| job.log_length()).sum();
+    all.retain(|job| {
+        let forget = logged > OLD_LOG_BYTES && is_old(job) && !job.has_unreported_end();
+        if forget {
+            logged = logged.saturating_sub(job.log_length());
+        }
+        !forget
+    });
 }
