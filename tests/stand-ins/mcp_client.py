@@ -90,7 +90,8 @@ async def main():
     sandboxed = StdioServerParameters(command=peri, args=["mcp"], env=dict(os.environ))
     async with Client(sandboxed, mode=mode, elicitation_callback=forget_the_first) as client:
         call = asyncio.create_task(client.call_tool("run_shell_command", connect))
-        await until(asked.qsize)
+        await until(lambda: asked.qsize() or call.done())
+        assert not call.done(), call.result()
         call.cancel()
         if mode == "auto":
             result = text(await client.call_tool("run_shell_command", connect))
@@ -98,4 +99,12 @@ async def main():
     print("the client is satisfied")
 
 
-asyncio.run(asyncio.wait_for(main(), 60))
+async def in_time():
+    task = asyncio.create_task(main())
+    if not (await asyncio.wait([task], timeout=60))[0]:
+        print(f"stuck at line {task.get_stack()[0].f_lineno}", file=sys.stderr, flush=True)
+        task.cancel()
+    await task
+
+
+asyncio.run(in_time())

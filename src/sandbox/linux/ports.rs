@@ -9,6 +9,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,8 +17,10 @@ use super::{Holder, listeners};
 use crate::sandbox::network::{Destination, Network, accept_each, relay};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
-/// In each direction, since each port takes descriptors.
-const MOST_PORTS: usize = 128;
+/// In each direction, since a command waits for them to be opened.
+const MOST_PORTS: u64 = 4096;
+/// A port takes two descriptors, so the two directions together take at most half of those that peri may open.
+const DESCRIPTORS_PER_PORT: u64 = 8;
 
 #[derive(Clone)]
 pub enum Side {
@@ -55,6 +58,7 @@ struct Loopback {
     side: Side,
     diag: OwnedFd,
     offered: BTreeMap<u16, Vec<AbortOnDropHandle<()>>>,
+    has_left_out: bool,
 }
 
 pub struct Ports {
@@ -71,7 +75,7 @@ impl Ports {
         network: Arc<Network>,
         proxy_port: u16,
     ) -> io::Result<Self> {
-        let loopback = |side, diag| Loopback { side, diag, offered: BTreeMap::new() };
+        let loopback = |side, diag| Loopback { side, diag, offered: BTreeMap::new(), has_left_out: false };
         let inside = loopback(Side::Inside(holder), inner_diag);
         Ok(Self { inside, outside: loopback(Side::Outside, listeners::open()?), network, proxy_port })
     }
@@ -80,8 +84,8 @@ impl Ports {
     pub fn update(&mut self) -> io::Result<()> {
         let (mut inner, outer) = (self.inside.servers()?, self.outside.servers()?);
         inner.remove(&self.proxy_port);
-        self.inside.offer(&(&outer - &inner), &self.outside.side, &self.network);
-        self.outside.offer(&(&inner - &outer), &self.inside.side, &self.network);
+        self.inside.offer(&outer - &inner, &self.outside.side, &self.network);
+        self.outside.offer(&inner - &outer, &self.inside.side, &self.network);
         Ok(())
     }
 }
@@ -93,9 +97,21 @@ impl Loopback {
         Ok(ports)
     }
 
-    fn offer(&mut self, ports: &BTreeSet<u16>, other: &Side, network: &Arc<Network>) {
+    fn offer(&mut self, mut ports: BTreeSet<u16>, other: &Side, network: &Arc<Network>) {
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let most = MOST_PORTS.min(descriptors / DESCRIPTORS_PER_PORT);
+        // The ports that people choose are lower than those that the system hands out.
+        if let Some(&first) = ports.iter().nth(most as usize) {
+            ports.split_off(&first);
+            if !std::mem::replace(&mut self.has_left_out, true) {
+                network.note(format!(
+                    "More than {most} local ports are open, so those from {first} up do not pass between the sandbox and \
+                     the rest of the machine. Use a lower port, or run outside the sandbox."
+                ));
+            }
+        }
         self.offered.retain(|port, _| ports.contains(port));
-        for &port in ports.iter().take(MOST_PORTS) {
+        for port in ports {
             if self.offered.contains_key(&port) {
                 continue;
             }

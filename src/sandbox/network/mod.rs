@@ -163,7 +163,7 @@ impl Network {
         if self.asker.is_attended() { self.asker.ask(question, &self.events).await } else { None }
     }
 
-    fn note(&self, note: String) {
+    pub(super) fn note(&self, note: String) {
         let mut notes = self.notes.lock();
         if notes.len() < MOST_NOTES && !notes.contains(&note) {
             notes.push(note);

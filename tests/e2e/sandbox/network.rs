@@ -32,6 +32,25 @@ fn a_server_is_reached_by_the_next_command_and_by_the_user() {
 }
 
 #[test]
+fn ports_are_shared_as_far_as_descriptors_allow_and_the_model_hears_of_the_rest() {
+    let mut listeners: Vec<_> = (0..33).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
+    listeners.sort_by_key(|listener| listener.local_addr().unwrap().port());
+    let highest = serve_on(listeners.pop().unwrap(), |_| b"the page\n".into());
+    let under = |limit: &str| {
+        let model = Model::start([run(&format!("curl -sS localhost:{highest}"))]);
+        let scene = project(&model).flags(&["--set", &format!("sandbox-hosts=localhost:{highest}")]);
+        let script = format!("ulimit -n {limit}; exec \"$@\" </dev/null");
+        let mut shell = scene.program("sh");
+        let output =
+            shell.args(["-c", &script, "sh", PERI, "exec", "go"]).args(&scene.flags).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        model.results().remove(0)
+    };
+    has!(under("256"), "More than 32 local ports are open"; ! "the page");
+    has!(under("$(ulimit -Hn)"), "the page"; ! "local ports");
+}
+
+#[test]
 fn no_socket_or_process_outside_is_reached() {
     let connect = |path: &str| {
         format!("perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => shift) or die' {path}")
