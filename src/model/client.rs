@@ -8,12 +8,12 @@ use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use rig_core::ProviderError;
 use rig_core::completion::CompletionResponse;
+use rig_core::providers::registry::ProviderConfig;
 use rig_core::streaming::{Item, StreamEvent};
 
-use super::encoded::Encoded;
+use super::encoded::{Encoded, Kept, Omitted};
 use super::ending::{self, Ending};
 use super::endpoint::Endpoint;
-use super::http::Rewrite;
 use super::keys::{KeySource, Keys};
 use super::options::{Context, Feature, Learned, Options};
 use super::profile::Profile;
@@ -186,16 +186,19 @@ impl Model {
         options: &Options,
         progress: OnProgress<'_>,
     ) -> Result<CompletionResponse, ProviderError> {
-        let encode = |skipped| self.body(request, options, skipped);
-        let kept =
-            request.encoded.and_then(|encoded| encoded.lock().advance(self.serial, options, request, encode));
-        if let Some(kept) = &kept {
-            tracing::debug!("{} messages were already encoded", kept.count);
-            debug_assert_eq!(encode(kept.count).and_then(|body| kept.complete(&body)), encode(0));
-        }
-        let converted =
-            options.apply(convert::request(request, options, kept.as_ref().map_or(0, |kept| kept.count)));
-        let complete = kept.map(|kept| Arc::new(move |body: Bytes| kept.complete(&body)) as Rewrite);
+        let encode = |omitted| self.body(request, options, omitted);
+        // For Anthropic, the library notes with each reply which tools it was made with.
+        let may_omit_tools = !matches!(self.endpoint.config, ProviderConfig::Anthropic(_));
+        let kept = request.encoded.map_or_else(Kept::default, |encoded| {
+            encoded.lock().advance(self.serial, options, request, may_omit_tools, encode)
+        });
+        tracing::debug!("already encoded: {:?}", kept.omitted);
+        debug_assert_eq!(
+            encode(kept.omitted).and_then(|body| kept.complete(body)),
+            encode(Omitted::default())
+        );
+        let converted = options.apply(convert::request(request, options, kept.omitted));
+        let complete = Arc::new(move |body| kept.complete(body));
         let mut stream =
             self.endpoint.client(&self.name, options.binds_thinking, complete).stream(converted)?;
         let mut limit = limits::ContentLimit::default();
@@ -213,12 +216,12 @@ impl Model {
         stream.finish().await
     }
 
-    /// The body that the library would send, with a placeholder for the first `skipped` messages.
-    fn body(&self, request: &Request, options: &Options, skipped: usize) -> Option<Bytes> {
+    /// The body that the library would send.
+    fn body(&self, request: &Request, options: &Options, omitted: Omitted) -> Option<Bytes> {
         let (sender, written) = std::sync::mpsc::channel();
         let capture = Arc::new(move |body| sender.send(body).ok().and(None));
-        let client = self.endpoint.client(&self.name, options.binds_thinking, Some(capture));
-        client.stream(options.apply(convert::request(request, options, skipped))).ok()?.next().now_or_never();
+        let client = self.endpoint.client(&self.name, options.binds_thinking, capture);
+        client.stream(options.apply(convert::request(request, options, omitted))).ok()?.next().now_or_never();
         written.try_recv().ok()
     }
 

@@ -6,7 +6,7 @@ use rig_core::completion::{CompletionRequest, CompletionResponse, ToolDefinition
 use rig_core::message::{self as rig, AssistantContent, CallId, ToolName, ToolResultContent, UserContent};
 use serde_json::Value;
 
-use super::encoded::PLACEHOLDER;
+use super::encoded::{Omitted, PLACEHOLDER};
 use super::message::Origin;
 use super::options::Options;
 use super::{Message, Part, Reply, Request, Tokens, ToolCall};
@@ -17,14 +17,14 @@ const LOST_IMAGE: &str = "[The saved copy of an image here has been deleted.]";
 const BRIDGE: &str = "(I have the results.)";
 
 /// Builds rig's request. Adjacent user-side messages are merged, and a result whose call is not in the
-/// preceding reply is left out. A placeholder stands for the first `skipped` messages.
-pub fn request(request: &Request, options: &Options, skipped: usize) -> CompletionRequest {
+/// preceding reply is left out.
+pub fn request(request: &Request, options: &Options, omitted: Omitted) -> CompletionRequest {
     let mut history = vec![rig::Message::system(request.system)];
-    history.extend((skipped > 0).then(|| rig::Message::user(PLACEHOLDER)));
+    history.extend((omitted.messages > 0).then(|| rig::Message::user(PLACEHOLDER)));
     let mut open_calls = HashMap::new();
     // Images that wait for the end of a reply's results, or of their own message's text.
     let mut loose_images = Vec::new();
-    let mut messages = request.messages[skipped..].iter().peekable();
+    let mut messages = request.messages[omitted.messages..].iter().peekable();
     while let Some(message) = messages.next() {
         let mut images = message.images().iter().map(picture);
         let content = match message {
@@ -58,11 +58,20 @@ pub fn request(request: &Request, options: &Options, skipped: usize) -> Completi
             }
         }
     }
-    let tools = request.tools.iter().filter_map(|tool| {
-        Some(ToolDefinition::new(ToolName::new(&tool.name).ok()?, &tool.description, tool.parameters.clone()))
-    });
+    let tool = |name: &str, description: &str, parameters: &Value| {
+        Some(ToolDefinition::new(ToolName::new(name).ok()?, description, parameters.clone()))
+    };
+    let tools = if omitted.tools {
+        Vec::from_iter(tool(PLACEHOLDER, "", &serde_json::json!({"type": "object"})))
+    } else {
+        request
+            .tools
+            .iter()
+            .filter_map(|spec| tool(&spec.name, &spec.description, &spec.parameters))
+            .collect()
+    };
     // `ending` judges the finish reason.
-    let mut converted = CompletionRequest::new("").tools(tools.collect()).accept_unknown_finish_reasons(true);
+    let mut converted = CompletionRequest::new("").tools(tools).accept_unknown_finish_reasons(true);
     converted.chat_history = history;
     converted
 }
@@ -99,11 +108,11 @@ fn picture(image: &Image) -> Option<rig::Image> {
 /// The ID and the tool's name by which a call and its result are sent.
 fn identity(call: &ToolCall, options: &Options) -> Option<(CallId, ToolName)> {
     let is_short = call.id.len() == 9 && call.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let id = if options.short_call_ids && !is_short {
+    // The library would number the IDs that it made up, and so spell each differently as earlier ones are left out.
+    let id = if call.id_made_up || (options.short_call_ids && !is_short) {
         CallId::from_wire(&crate::files::digest(&call.id)[..9])
     } else {
-        let made_up = call.id_made_up.then(|| serde_json::from_value(call.id.as_str().into()).ok()).flatten();
-        made_up.map_or_else(|| CallId::from_wire(&call.id), CallId::Local)
+        CallId::from_wire(&call.id)
     };
     Some((id, ToolName::new(&call.name).ok()?))
 }

@@ -1,6 +1,7 @@
-//! Keeps the start of a conversation as it goes on the wire, so that a request converts and encodes only the rest.
+//! Keeps the tools and the start of a conversation as they go on the wire, so that a request converts and encodes only the
+//! rest.
 //!
-//! The library is given a placeholder and the latest messages. The kept bytes then take the placeholder's place in the
+//! The library is given placeholders and the latest messages. The kept bytes then take the placeholders' places in the
 //! body. Nothing here knows an API's spelling: what is kept is found by comparing two bodies that the library wrote.
 
 use std::collections::{HashMap, HashSet};
@@ -13,8 +14,8 @@ use super::options::Options;
 use super::{Message, Request, ToolCall};
 use crate::protocol::ToolSpec;
 
-/// The text of the user's message that stands for the kept ones.
-pub const PLACEHOLDER: &str = "peri-kept-messages-5f0c1e7ab3d94286";
+/// The text of the user's message that stands for the kept ones, and the name of the tool that stands for all.
+pub const PLACEHOLDER: &str = "peri-kept-5f0c1e7ab3d94286";
 /// The names that the APIs give the list of messages.
 const LISTS: [&str; 3] = ["messages", "input", "contents"];
 /// What depends on a message's place: a breakpoint for the provider's cache, and an ID that the library has numbered.
@@ -29,14 +30,8 @@ const MESSAGE_WEIGHT: usize = 1024;
 #[derive(Default)]
 pub struct Encoded {
     basis: Option<Basis>,
-    /// How many messages are kept. The next is a reply.
-    count: usize,
-    /// Their elements of the list, with commas between.
-    elements: Bytes,
-    /// The placeholder's element.
-    placeholder: Bytes,
+    kept: Kept,
     call_ids: HashSet<String>,
-    ids_are_made_up: Option<bool>,
     /// This conversation's messages are not spelled independently of each other.
     is_off: bool,
 }
@@ -49,23 +44,40 @@ struct Basis {
     tools: Vec<ToolSpec>,
 }
 
-/// The messages before `count`, ready to go into a body.
+/// What placeholders stand for in a request.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Omitted {
+    /// How many messages, from the first. The next is a reply.
+    pub messages: usize,
+    pub tools: bool,
+}
+
+/// The parts of a body that are ready.
+#[derive(Clone, Default)]
 pub struct Kept {
-    pub count: usize,
-    elements: Bytes,
+    pub omitted: Omitted,
+    /// Elements of the list of messages, with commas between.
+    messages: Replacement,
+    tools: Replacement,
+}
+
+/// JSON that the library writes, and the JSON that takes its place.
+#[derive(Clone, Default)]
+struct Replacement {
     placeholder: Bytes,
+    real: Bytes,
 }
 
 impl Encoded {
-    /// Returns what need not be encoded of `request`. `encode` returns the library's body for the messages from an index
-    /// on, which follow the placeholder unless that index is 0.
+    /// Returns what need not be encoded of `request`. `encode` returns the library's body.
     pub(super) fn advance(
         &mut self,
         model: u64,
         options: &Options,
         request: &Request,
-        encode: impl Fn(usize) -> Option<Bytes>,
-    ) -> Option<Kept> {
+        may_omit_tools: bool,
+        encode: impl Fn(Omitted) -> Option<Bytes>,
+    ) -> Kept {
         let Request { system, tools, messages, .. } = *request;
         let options = options.without_output_limit();
         let has_changed = |old: &Basis| {
@@ -74,68 +86,86 @@ impl Encoded {
         if self.basis.as_ref().is_some_and(has_changed) {
             *self = Self::default();
         }
-        let rest = &messages[self.count..];
-        self.is_off |= !self.has_independent_ids(rest);
+        // Many turns have only the one request, which would pay for keeping and gain nothing.
+        if !matches!(messages.last(), Some(Message::Result { .. })) {
+            return Kept::default();
+        }
+        if self.basis.is_none() {
+            self.basis = Some(Basis { model, options, system: system.into(), tools: tools.into() });
+            if may_omit_tools {
+                self.keep_tools(|tools| encode(Omitted { messages: messages.len(), tools }));
+            }
+        }
+        let rest = &messages[self.kept.omitted.messages..];
+        // The library renames an ID that comes twice, which it cannot see if the first is kept.
+        self.is_off |= rest.iter().flat_map(calls).any(|call| self.call_ids.contains(&call.id));
         if !self.is_off
             && rest.iter().map(weight).sum::<usize>() > STEP
             && let Some(more @ 1..) = rest.iter().rposition(|message| calls(message).next().is_some())
         {
-            self.basis.get_or_insert_with(|| Basis {
-                model,
-                options,
-                system: system.into(),
-                tools: tools.into(),
-            });
-            self.is_off = self.keep(&rest[..more], encode).is_none();
+            self.is_off = self.keep_messages(&rest[..more], encode).is_none();
         }
-        (!self.is_off && self.count > 0).then(|| Kept {
-            count: self.count,
-            elements: self.elements.clone(),
-            placeholder: self.placeholder.clone(),
-        })
+        if self.is_off {
+            (self.kept.omitted.messages, self.kept.messages) = Default::default();
+        }
+        self.kept.clone()
     }
 
-    /// The library renames an ID that comes twice, and numbers those that were made up. A numbering shows when two
-    /// bodies are compared, provided that every call has such an ID.
-    fn has_independent_ids(&mut self, rest: &[Message]) -> bool {
-        rest.iter().flat_map(calls).all(|call| {
-            !self.call_ids.contains(&call.id)
-                && *self.ids_are_made_up.get_or_insert(call.id_made_up) == call.id_made_up
-        })
+    /// `encode` is told whether to omit the tools.
+    fn keep_tools(&mut self, encode: impl Fn(bool) -> Option<Bytes>) -> Option<()> {
+        let list = |body: Bytes| Some(Bytes::copy_from_slice(field(&body, &["tools"])?.get().as_bytes()));
+        self.kept.tools = Replacement { real: list(encode(false)?)?, placeholder: list(encode(true)?)? };
+        self.kept.omitted.tools = true;
+        Some(())
     }
 
     /// Adds `more`, the next messages. `None` if the messages after them are spelled differently without them.
-    fn keep(&mut self, more: &[Message], encode: impl Fn(usize) -> Option<Bytes>) -> Option<()> {
-        let (with, without) = (encode(self.count)?, encode(self.count + more.len())?);
+    fn keep_messages(&mut self, more: &[Message], encode: impl Fn(Omitted) -> Option<Bytes>) -> Option<()> {
+        let before = self.kept.omitted;
+        let after = Omitted { messages: before.messages + more.len(), ..before };
+        let (with, without) = (encode(before)?, encode(after)?);
         let gap = placeholder(&without)?;
-        self.placeholder = Bytes::copy_from_slice(&without[gap.clone()]);
+        let placeholder = Bytes::copy_from_slice(&without[gap.clone()]);
         let between = with.strip_prefix(&without[..gap.start])?.strip_suffix(&without[gap.end..])?;
-        let new = if self.count > 0 { between.strip_prefix(&without[gap])? } else { between };
+        let new = if before.messages > 0 { between.strip_prefix(&without[gap])? } else { between };
         if POSITIONAL.iter().any(|mark| memchr::memmem::find(new, mark.as_bytes()).is_some()) {
             return None;
         }
-        let mut elements = Vec::from(std::mem::take(&mut self.elements));
+        let mut elements = Vec::from(std::mem::take(&mut self.kept.messages.real));
         elements.extend_from_slice(new);
-        self.elements = elements.into();
+        self.kept.messages = Replacement { placeholder, real: elements.into() };
+        self.kept.omitted = after;
         self.call_ids.extend(more.iter().flat_map(calls).map(|call| call.id.clone()));
-        self.count += more.len();
         Some(())
     }
 }
 
 impl Kept {
-    /// Puts the kept messages in the placeholder's place.
-    pub fn complete(&self, body: &[u8]) -> Option<Bytes> {
-        let (before, rest) = body.split_at(memchr::memmem::find(body, &self.placeholder)?);
-        Some([before, &self.elements, &rest[self.placeholder.len()..]].concat().into())
+    /// Puts the kept parts in their placeholders' places.
+    pub fn complete(&self, body: Bytes) -> Option<Bytes> {
+        let used = [&self.messages, &self.tools].into_iter().filter(|part| !part.placeholder.is_empty());
+        let found = used.map(|part| Some((memchr::memmem::find(&body, &part.placeholder)?, part)));
+        let mut found = found.collect::<Option<Vec<_>>>()?;
+        found.sort_by_key(|(start, _)| *start);
+        let (mut pieces, mut copied) = (Vec::new(), 0);
+        for (start, part) in found {
+            pieces.extend([body.get(copied..start)?, &part.real]);
+            copied = start + part.placeholder.len();
+        }
+        pieces.push(&body[copied..]);
+        Some(if copied == 0 { body } else { pieces.concat().into() })
     }
 }
 
-/// Where the placeholder's element is in `body`.
-fn placeholder(body: &[u8]) -> Option<Range<usize>> {
+/// The first of `body`'s fields that has one of these names.
+fn field<'a>(body: &'a [u8], names: &[&str]) -> Option<&'a RawValue> {
     let fields: HashMap<&str, &RawValue> = serde_json::from_slice(body).ok()?;
-    let list = LISTS.iter().find_map(|name| fields.get(name))?;
-    let elements: Vec<&RawValue> = serde_json::from_str(list.get()).ok()?;
+    names.iter().find_map(|name| fields.get(name).copied())
+}
+
+/// Where the placeholder's element is in `body`'s list of messages.
+fn placeholder(body: &[u8]) -> Option<Range<usize>> {
+    let elements: Vec<&RawValue> = serde_json::from_str(field(body, &LISTS)?.get()).ok()?;
     let element = elements.into_iter().map(RawValue::get).find(|element| element.contains(PLACEHOLDER))?;
     let start = element.as_ptr().addr() - body.as_ptr().addr();
     Some(start..start + element.len())

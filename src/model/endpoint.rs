@@ -110,12 +110,7 @@ impl Endpoint {
     }
 
     /// The library's client for `model`. It is cheap to make.
-    pub fn client(
-        &self,
-        model: &str,
-        binds_thinking: bool,
-        rewrite: Option<Rewrite>,
-    ) -> DynModel<Completion> {
+    pub fn client(&self, model: &str, binds_thinking: bool, rewrite: Rewrite) -> DynModel<Completion> {
         let http = self.transport.rewriting(rewrite);
         match self.config.clone() {
             _ if self.api == Api::Ollama => OllamaConfig::new()

@@ -61,8 +61,8 @@ impl Transport {
         ))
     }
 
-    pub fn rewriting(&self, rewrite: Option<Rewrite>) -> Self {
-        Self(self.0.clone(), rewrite)
+    pub fn rewriting(&self, rewrite: Rewrite) -> Self {
+        Self(self.0.clone(), Some(rewrite))
     }
 
     pub fn set_key(&self, header: HeaderName, value: HeaderValue) {

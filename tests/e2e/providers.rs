@@ -431,15 +431,11 @@ fn a_long_turn_is_not_encoded_afresh_for_each_request() {
         let scene = api.scene(&model).env("PERI_LOG", "../peri.log");
         scene.exec();
         assert_eq!(model.refusals(), [""; 0], "{}", api.provider);
-        has!(model.last().text(), "\\n10001\\n", "\\n71999\\n"; ! "peri-kept-messages");
-        // These stand-ins give their calls no IDs, so the library numbers them through the whole conversation.
-        let is_numbered = model.last().text().contains("\"tool-7\"");
-        assert_eq!(
-            scene.read("../peri.log").contains("were already encoded"),
-            !is_numbered,
-            "{}",
-            api.provider
+        has!(model.last().text(), "\\n10001\\n", "\\n71999\\n"; ! "peri-kept");
+        let tools = api.provider != "anthropic";
+        has!(
+            scene.read("../peri.log"),
+            format!("already encoded: Omitted {{ messages: 13, tools: {tools} }}")
         );
-        assert!(!is_numbered || ["gemini", "ollama"].contains(&api.provider));
     }
 }
