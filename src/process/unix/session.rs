@@ -58,16 +58,16 @@ impl Session {
         self.members_among(os::all_pids())
     }
 
-    /// Whether a quick command has certainly left nothing behind, which saves a scan of every process. The
-    /// descendants of such a command can only have the pids that were allocated since the leader's.
+    /// Whether a quick command whose leader has exited has certainly left nothing behind, which saves a scan of every
+    /// process. The descendants of such a command can only have the pids that were allocated since the leader's.
     pub fn is_plainly_empty(self, started: Instant) -> bool {
         const TOO_SOON_TO_WRAP: Duration = Duration::from_millis(20);
-        let first = self.leader.as_raw_pid();
-        let Some(last) = os::last_pid().filter(|last| (first..first + 64).contains(last)) else {
+        let leader = self.leader.as_raw_pid();
+        let Some(last) = os::last_pid().filter(|last| (leader..leader + 64).contains(last)) else {
             return false;
         };
-        self.members_among((first..=last).filter_map(Pid::from_raw)).is_empty()
-            && os::last_pid() == Some(last)
+        let later = (leader + 1..=last).filter_map(Pid::from_raw);
+        (last == leader || self.members_among(later).is_empty() && os::last_pid() == Some(last))
             && started.elapsed() < TOO_SOON_TO_WRAP
     }
 

@@ -27,6 +27,8 @@ pub struct Tree {
     daemons: Vec<Member>,
     enclosure: Option<Arc<dyn Enclosure>>,
     is_released: bool,
+    /// The leader is known to have exited.
+    has_exited: bool,
 }
 
 /// The session's first process, which is reaped only when this is dropped. Until then no other process can be given its
@@ -54,6 +56,7 @@ impl Tree {
             daemons: Vec::new(),
             enclosure,
             is_released: false,
+            has_exited: false,
         })
     }
 
@@ -78,6 +81,7 @@ impl Tree {
             match rustix::process::waitid(WaitId::Pid(self.leader.session.leader), peek) {
                 Ok(None) => self.child_changed.recv().await,
                 Ok(Some(status)) => {
+                    self.has_exited = true;
                     return status
                         .terminating_signal()
                         .map_or(Exit::Code(status.exit_status().unwrap_or(-1)), Exit::Signal);
@@ -146,7 +150,7 @@ impl Tree {
 
     /// The processes in the command's own session.
     async fn attached(&mut self) -> Vec<Member> {
-        self.ended = self.ended || self.leader.session.is_plainly_empty(self.started);
+        self.ended = self.ended || self.has_exited && self.leader.session.is_plainly_empty(self.started);
         if self.ended { Vec::new() } else { self.rescan().await }
     }
 
