@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use collect::{Bounds, Collected, RunError};
-pub use memory::release_freed_memory;
+pub use memory::{release_freed_memory, tune_allocator};
 pub use scratch::Scratch;
 #[cfg(unix)]
 pub use unix::{
