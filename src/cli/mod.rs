@@ -38,6 +38,7 @@ pub fn main() -> ExitCode {
     {
         return code;
     }
+    crate::process::tune_allocator();
     #[cfg(unix)]
     {
         crate::process::normalise_signals();
@@ -144,8 +145,8 @@ async fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 async fn run_tui(options: Options, prompt: Option<String>) -> Result<ExitCode, Failure> {
-    let setup = tui_setup(&options)?;
-    let interface = |handle| async { tui::run(handle, setup, prompt).await.map(|()| ExitCode::SUCCESS) };
+    let interface = tui::Interface::prepare(tui_setup(&options)?)?;
+    let interface = |handle| async { interface.run(handle, prompt).await.map(|()| ExitCode::SUCCESS) };
     Signals::new(OnInterrupt::Interrupt)?.run(Options { attended: true, ..options }, interface).await
 }
 

@@ -30,27 +30,45 @@ use crate::runtime::Handle;
 /// Streams are drawn at most this often. A key, and what follows it within this time, is drawn at once.
 const FRAME: Duration = Duration::from_millis(25);
 
-/// Returns when the runtime has exited.
-///
 /// The interface has a thread of its own, because a write blocks for as long as the terminal does not read. The
 /// runtime's timeouts and signals must go on working meanwhile.
-pub async fn run(handle: Handle, setup: Setup, prompt: Option<String>) -> io::Result<()> {
-    let _raw_mode = terminal::LeaveRawMode;
-    let (finish, finished) = oneshot::channel();
-    std::thread::Builder::new().name("tui".into()).stack_size(8 << 20).spawn(move || {
-        let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        finish.send(tokio.and_then(|tokio| tokio.block_on(event_loop(handle, setup, prompt))))
-    })?;
-    finished.await.map_err(io::Error::other)?
+pub struct Interface {
+    start: oneshot::Sender<(Handle, Option<String>)>,
+    finished: oneshot::Receiver<io::Result<()>>,
+}
+
+impl Interface {
+    /// Gets ready while the runtime starts. The terminal is left alone until `run`, since SSH may ask for a password.
+    pub fn prepare(setup: Setup) -> io::Result<Self> {
+        let ((start, started), (finish, finished)) = (oneshot::channel(), oneshot::channel());
+        let serve = || {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+                let canvas = terminal::canvas()?;
+                let (handle, prompt) = started.await.map_err(io::Error::other)?;
+                event_loop(canvas, handle, setup, prompt).await
+            })
+        };
+        std::thread::Builder::new().name("tui".into()).stack_size(8 << 20).spawn(|| finish.send(serve()))?;
+        Ok(Self { start, finished })
+    }
+
+    /// Returns when the runtime has exited.
+    pub async fn run(self, handle: Handle, prompt: Option<String>) -> io::Result<()> {
+        let _raw_mode = terminal::LeaveRawMode;
+        // If the thread has failed already, its result says why.
+        let _ = self.start.send((handle, prompt));
+        self.finished.await.map_err(io::Error::other)?
+    }
 }
 
 async fn event_loop(
+    canvas: terminal::Canvas,
     Handle { ops, mut events }: Handle,
     setup: Setup,
     prompt: Option<String>,
 ) -> io::Result<()> {
     let (mut app, mut workers) = App::new(ops, setup);
-    let mut screen = Screen::enter()?;
+    let mut screen = Screen::enter(canvas)?;
     let (mut inputs, mut bursts) = (EventStream::new(), burst::Bursts::default());
     let (columns, rows) = crossterm::terminal::size()?;
     app.input(TerminalEvent::Resize(columns, rows), Instant::now());

@@ -28,7 +28,14 @@ pub enum Request {
     Repaint,
 }
 
-pub struct Screen(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+/// The buffers that frames are drawn in, and the way from them to the terminal.
+pub(super) type Canvas = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
+
+pub(super) fn canvas() -> io::Result<Canvas> {
+    Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout())))
+}
+
+pub(super) struct Screen(Canvas);
 
 fn take_over() -> io::Result<()> {
     enable_raw_mode()?;
@@ -100,9 +107,8 @@ fn copy_to_system(text: String) {
 }
 
 impl Screen {
-    pub fn enter() -> io::Result<Self> {
-        let screen =
-            Self(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout())))?);
+    pub(super) fn enter(canvas: Canvas) -> io::Result<Self> {
+        let screen = Self(canvas);
         take_over()?;
         Ok(screen)
     }
