@@ -234,6 +234,13 @@ async fn run_for_user(
     if command.trim().is_empty() {
         return state.outcome(Err("write a command after the !"));
     }
+    // `activate` defines this as a function, and only variables last from one command to the next.
+    if command.trim() == "deactivate" && state.exports.leave_virtual_environment() {
+        state.sandbox.invalidate();
+        agent.conversation.push(Message::note("The user has deactivated their Python environment."));
+        state.say(Level::Info, "Later commands run outside that Python environment.");
+        return Outcome::Done;
+    }
     let typed = state.is_attended().then(|| Typed { size: state.viewer.size().ok() });
     let result = state.tools.run_for_user(command, typed, cancel).await;
     if let Some(job) = result.waiting_job.clone() {
@@ -245,12 +252,6 @@ async fn run_for_user(
         let advice =
             "Every command starts in the workspace, so cd does not last. peri -C DIR works in another.";
         state.say(Level::Info, advice);
-    }
-    if command.trim() == "deactivate" && state.exports.changes().contains_key("VIRTUAL_ENV") {
-        state.say(
-            Level::Info,
-            "Variables last between commands, but functions do not. /env reset leaves the environment.",
-        );
     }
     if cancel.is_cancelled() { Outcome::Interrupted } else { Outcome::Done }
 }

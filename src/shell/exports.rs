@@ -16,6 +16,8 @@ const LARGEST_LISTING: u64 = 16 << 20;
 const TRANSIENT: &[&str] =
     &["_", "SHLVL", "PWD", "OLDPWD", "PS1", "HOME", "BASH_ENV", "ZDOTDIR", "COLUMNS", "LINES"];
 const TRANSIENT_PREFIXES: &[&str] = &["PERI_", "BASH_FUNC_", "="];
+/// What a Python environment's `activate` sets or removes, besides `PATH`.
+const ACTIVATED: &[&str] = &["VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "PYTHONHOME", "PROMPT"];
 
 /// A variable's new value, or `None` if it was removed.
 pub type Changes = BTreeMap<String, Option<String>>;
@@ -48,6 +50,20 @@ impl Exports {
         let (all, host) = &mut *self.live.lock();
         all.extend(changes);
         *host = Arc::new(self.launched.with_changes(all));
+    }
+
+    /// Takes back what a Python environment's `activate` has exported. Returns false if it has not.
+    pub fn leave_virtual_environment(&self) -> bool {
+        let (all, host) = &mut *self.live.lock();
+        let Some(Some(folder)) = all.get("VIRTUAL_ENV").cloned() else { return false };
+        all.retain(|name, _| !name.starts_with("_OLD_VIRTUAL_") && !ACTIVATED.contains(&name.as_str()));
+        for (_, value) in all.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("PATH")) {
+            let others =
+                value.iter().flat_map(std::env::split_paths).filter(|entry| !entry.starts_with(&folder));
+            *value = std::env::join_paths(others).ok().and_then(|path| path.into_string().ok());
+        }
+        *host = Arc::new(self.launched.with_changes(all));
+        true
     }
 
     pub fn reset(&self) {

@@ -49,6 +49,22 @@ fn typed_commands_have_the_start_up_file_and_their_exports_last() {
 }
 
 #[test]
+#[ignore = "needs python3 and fish"]
+fn deactivate_leaves_a_python_environment_and_keeps_other_exports() {
+    for (shell, script) in [("bash", "activate"), ("fish", "activate.fish")] {
+        let model = Model::start([run("printenv VIRTUAL_ENV MOOD PATH")]);
+        let scene = Scene::trusting(&model).flags(&["--shell", shell]);
+        scene.sh("python3 -m venv --without-pip own-python");
+        let mut tui = scene.tui();
+        tui.enter(&format!("!source own-python/bin/{script}")).wait_for("VIRTUAL_ENV");
+        tui.enter("!export MOOD=calm PATH=\"/later:$PATH\"").wait_for("MOOD, PATH");
+        tui.enter("!deactivate").wait_for("outside that Python environment");
+        tui.enter("go").wait_for("Done.");
+        has!(model.results()[0], "calm\n/later:/"; ! "own-python");
+    }
+}
+
+#[test]
 fn a_script_loads_nothing_and_keeps_nothing() {
     let scene = Scene::new().env("GROQ_API_KEY", "short");
     scene.write("../home/.bashrc", "touch loaded");
