@@ -45,7 +45,7 @@ pub struct Conversation {
     refused_turn: Option<usize>,
     /// Spares most conversations the search for old images.
     has_images: bool,
-    /// What the replies that were resumed had cost.
+    /// The sum of the costs that are saved with the replies.
     pub cost: Option<f64>,
 }
 
@@ -81,16 +81,6 @@ impl Conversation {
         }
     }
 
-    /// Adds a message that is saved already.
-    pub fn recall(&mut self, message: Message) {
-        if let Message::Reply(reply) = &message
-            && let Some(cost) = reply.tokens.cost
-        {
-            *self.cost.get_or_insert(0.0) += cost;
-        }
-        self.add(message);
-    }
-
     /// Holds `message` back until another is pushed, so that nothing is saved if none ever is.
     pub fn push_later(&mut self, message: Message) {
         self.waiting.push(message);
@@ -119,10 +109,16 @@ impl Conversation {
         if let Some(Err(problem)) = self.journal.as_mut().map(|journal| journal.append(&message)) {
             self.events.notice(Level::Warning, problem);
         }
-        self.add(message);
+        self.recall(message);
     }
 
-    fn add(&mut self, message: Message) {
+    /// Adds a message that is saved already.
+    pub fn recall(&mut self, message: Message) {
+        if let Message::Reply(reply) = &message
+            && let Some(cost) = reply.tokens.cost
+        {
+            *self.cost.get_or_insert(0.0) += cost;
+        }
         if !matches!(message, Message::Reply(_) | Message::Result { .. }) || !message.images().is_empty() {
             self.encoded = Mutex::default();
         }

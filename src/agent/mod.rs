@@ -158,7 +158,12 @@ impl Agent {
             self.add_pending_messages();
             let model = self.model(cancel).await?;
             self.shared.checkpoints.prepare().await;
-            let reply = self.next_reply(&model, cancel).await?;
+            let mut reply = self.next_reply(&model, cancel).await?;
+            if !self.is_child() {
+                // Summaries, child agents and failed attempts have no saved reply of their own to bear their cost.
+                let saved = self.conversation.cost.unwrap_or(0.0);
+                reply.tokens.cost = self.shared.usage.borrow().cost.map(|total| total - saved);
+            }
             self.conversation.push(Message::Reply(reply.clone()));
             self.show_size(&model);
             if reply.calls().next().is_some() {

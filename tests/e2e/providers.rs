@@ -423,6 +423,16 @@ fn the_cost_past_a_step_in_price_is_the_higher_one() {
 }
 
 #[test]
+fn a_resumed_conversation_has_cost_what_its_child_agents_did_too() {
+    let model = Model::start([call("delegate", json!({"task": "look"})), say("A report."), say("Done.")]);
+    let scene = OPENAI.with("gpt-5.5").scene(&model);
+    let cost = |arguments: &[&str]| usage(&scene.peri(arguments, ""))["cost"].as_f64().unwrap();
+    let first = cost(&["exec", "--json", "go"]);
+    has!(model.results()[0], "A report.");
+    assert!(first > 0.0 && (cost(&["exec", "--json", "--continue", "/status"]) - first).abs() < 1e-9);
+}
+
+#[test]
 #[cfg(unix)]
 fn a_long_turn_is_not_encoded_afresh_for_each_request() {
     for api in APIS {
