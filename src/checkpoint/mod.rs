@@ -68,7 +68,8 @@ struct State {
     took: Option<Duration>,
     /// Why the latest turn that could change files has no checkpoint.
     failure: Option<CheckpointError>,
-    has_warned: bool,
+    /// Some turn has no checkpoint, and the user has been told.
+    has_failed: bool,
 }
 
 #[derive(Default)]
@@ -190,7 +191,7 @@ impl Checkpoints {
     }
 
     fn fail(&self, state: &mut State, error: CheckpointError) {
-        if !std::mem::replace(&mut state.has_warned, true) {
+        if !std::mem::replace(&mut state.has_failed, true) {
             self.events.notice(Level::Warning, &error);
         }
         state.failure = Some(error);
@@ -246,6 +247,10 @@ impl Checkpoints {
         route: Route,
     ) -> Result<(Restored, Option<u64>), CheckpointError> {
         self.end_turn().await;
+        if self.recorder.is_ok() && self.state.lock().await.has_failed {
+            self.events
+                .notice(Level::Warning, "A turn's changes have no checkpoint, and so are not rewound.");
+        }
         let rewinding = self.run(move |recorder| {
             let mut report = Restored::default();
             let first = recorder.rewind(&conversation, &route, &mut report)?;

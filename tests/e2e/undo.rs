@@ -100,6 +100,13 @@ fn where_there_can_be_no_checkpoint_that_is_said_once_and_by_undo() {
     scene.write("../home/.local/share/periwinkle/checkpoints-1", "");
     let printed = scene.peri(&["--plain"], "a\nb\n/undo\n").stdout;
     assert!(printed.matches("have no checkpoint").count() == 2 && scene.exists("b"), "{printed}");
+    no_room.add([
+        run("rm ../home/.local/share/periwinkle/checkpoints-1"),
+        say("3"),
+        run("touch d"),
+        say("4"),
+    ]);
+    has!(scene.plain("c\nd\n/rewind 1 files"), "are not rewound", "removed d");
 }
 
 #[test]
