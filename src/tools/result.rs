@@ -13,7 +13,7 @@ use crate::protocol::Shown;
 pub struct Done {
     /// For the user and the model. The executor cuts this to the bounds of a command's output.
     pub output: String,
-    /// `output` is a command's, which was bounded as it arrived.
+    /// `output` has been masked and bounded already.
     pub is_bounded: bool,
     /// For the model alone, after the output.
     pub details: String,

@@ -219,6 +219,20 @@ fn a_server_of_the_new_era_can_ask_the_user() {
 
 #[test]
 #[ignore = "needs python3"]
+fn the_middle_of_a_long_result_is_in_a_masked_log() {
+    const KEY: &str = "sk-0123456789abcdef";
+    let text = ["x".repeat(40_000), format!(" needle {KEY} "), "y".repeat(40_000)].concat();
+    let search = run("grep -o 'needle .* y' ../tmp/peri-*/result_*.log | rev");
+    let model = Model::start([call("mcp__it__echo", json!({"text": text})), search]);
+    let scene = with_server(Scene::trusting(&model), "plain").env("OPENAI_API_KEY", KEY);
+    scene.exec();
+    has!(model.results()[0], "left out", "More of the output is in ", "/result_"; ! "needle");
+    has!(model.results()[1], "deksam[ eldeen"; ! "9876543210");
+    assert!(scene.files("tmp").is_empty());
+}
+
+#[test]
+#[ignore = "needs python3"]
 fn a_schema_is_adapted_or_its_tool_left_out() {
     let model = Model::start([Step::then(|request| {
         let schema = &request.body["tools"][6]["function"]["parameters"];

@@ -36,7 +36,7 @@ use crate::checkpoint::Checkpoints;
 use crate::guidance::Guidance;
 use crate::jobs::{Job, Jobs, Origin, Usual};
 use crate::mcp::Mcp;
-use crate::output::first_line;
+use crate::output::{RecentLogs, first_line};
 use crate::protocol::{Action, Asker, CallId, Events, FrontEnd, Size, ToolSpec};
 use crate::sandbox::{Exemption, Sandbox};
 use crate::secrets::Secrets;
@@ -72,6 +72,7 @@ pub struct Executor {
     jobs: Arc<Jobs>,
     role: Role,
     read_log: Mutex<ReadLog>,
+    long_results: Mutex<RecentLogs>,
     /// By the shell's ID.
     start_ups: tokio::sync::Mutex<HashMap<String, StartUp>>,
     /// What the model has yet to be told, besides the ends of jobs.
@@ -163,6 +164,7 @@ impl Executor {
             jobs,
             role,
             read_log: Mutex::default(),
+            long_results: Mutex::default(),
             start_ups: Default::default(),
             unreported: Mutex::default(),
             child_slots: Arc::default(),
@@ -177,6 +179,7 @@ impl Executor {
             jobs: self.jobs.for_child(),
             role: Role::Child { label },
             read_log: Mutex::default(),
+            long_results: Mutex::default(),
             start_ups: Default::default(),
             unreported: Mutex::default(),
             child_slots: Arc::default(),

@@ -85,7 +85,7 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
             if executor.front_end() == FrontEnd::Terminal { " (the user can use /tty)" } else { "" };
         notes.push(format!("It seems to need a terminal. Run it again with tty: true{for_user}."));
     }
-    notes.extend(log.iter().map(|path| format!("More of the output is in {}", path.display())));
+    notes.extend(log.as_deref().map(pointer_to_log));
     notes.extend((output.is_empty() && !is_handed_over).then(|| "(no output)".into()));
     notes.push(job.facts(&executor.usual()));
     Done {
@@ -100,4 +100,8 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
         waited: job.age() >= SHORTEST_PAUSE && job.label.command.to_lowercase().contains("sleep "),
         ..Done::default()
     }
+}
+
+pub fn pointer_to_log(path: &std::path::Path) -> String {
+    format!("More of the output is in {}", path.display())
 }
