@@ -1,6 +1,8 @@
 //! `peri --plain`: the line interface, for a person at a terminal or a script on stdin.
 
 mod asking;
+mod events;
+mod input;
 mod key_entry;
 mod keyboard;
 mod lines;
@@ -11,7 +13,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEventKind, KeyModifiers};
 use crossterm::terminal;
 use futures::future::OptionFuture;
 
@@ -20,10 +21,10 @@ use self::key_entry::KeyEntry;
 use self::keyboard::Keyboard;
 use self::lines::Lines;
 use super::printer::{Printer, flush};
-use crate::protocol::{ApprovalMode, Event, Input, Level, Op, Outcome, keys};
+use crate::protocol::{ApprovalMode, Event, Input, Level, Op};
 use crate::runtime::{Handle, Ops};
 use crate::secrets::Secrets;
-use crate::tui::overlays::attach::{self, Attached, DETACH};
+use crate::tui::overlays::attach::{self, Attached};
 
 struct Plain {
     ops: Ops,
@@ -135,16 +136,6 @@ fn resizes() -> io::Result<tokio::signal::windows::CtrlBreak> {
 }
 
 impl Plain {
-    fn show_first_question(&mut self) {
-        if let Some(asking) = self.questions.front_mut() {
-            // A half-typed line would become the start of the answer. Up brings it back.
-            if let Some(Keyboard { editor, .. }) = self.keyboard.as_mut().filter(|_| !asking.is_shown()) {
-                editor.history.add(&editor.draft.take(), &self.secrets);
-            }
-            asking.show(&mut self.printer);
-        }
-    }
-
     fn send_size(&self) {
         if self.is_terminal
             && let Ok(size) = terminal::size()
@@ -173,69 +164,6 @@ impl Plain {
         }
     }
 
-    /// Switches a terminal that is otherwise read by the line.
-    fn set_raw_mode(&self, is_raw: bool) -> io::Result<()> {
-        match is_raw {
-            _ if !self.is_terminal || self.keyboard.is_some() => Ok(()),
-            true => terminal::enable_raw_mode(),
-            false => terminal::disable_raw_mode(),
-        }
-    }
-
-    async fn input(&mut self, first: TerminalEvent) -> io::Result<()> {
-        let burst = match &mut self.keyboard {
-            Some(keyboard) if self.attached.is_none() => keyboard.burst(first).await?,
-            Some(keyboard) => vec![keyboard.bursts.with_alt_code(first)],
-            None => vec![first],
-        };
-        for event in burst {
-            let bytes = match &event {
-                TerminalEvent::Paste(text) => keys::encode_text(text),
-                TerminalEvent::Key(key) if key.kind != KeyEventKind::Release => keys::encode(
-                    *key,
-                    self.attached.as_ref().is_some_and(|attached| attached.application_cursor),
-                ),
-                _ => {
-                    self.send_size();
-                    continue;
-                }
-            };
-            if self.attached.is_some() {
-                self.keys(bytes);
-            } else if self.key_entry.is_some() {
-                self.provider_key(&bytes);
-            } else {
-                self.edit(event).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn edit(&mut self, event: TerminalEvent) -> io::Result<()> {
-        let Some(keyboard) = &mut self.keyboard else { return Ok(()) };
-        let editor = &mut keyboard.editor;
-        match event {
-            TerminalEvent::Paste(text) => editor.draft.paste(&text),
-            TerminalEvent::Key(key) => match (key.modifiers == KeyModifiers::CONTROL, key.code) {
-                (true, KeyCode::Char('c')) if !editor.draft.is_empty() => editor.draft.replace(""),
-                (true, KeyCode::Char('c')) => self.ops.send(Op::Interrupt),
-                (true, KeyCode::Char('d')) if editor.draft.is_empty() => self.ops.send(Op::Shutdown),
-                (_, KeyCode::BackTab) => self.ops.send(Op::NextApprovalMode),
-                (true, KeyCode::Char('z')) if cfg!(unix) => keyboard.suspend().await?,
-                _ => {
-                    let Some(line) = editor.key(key) else { return Ok(()) };
-                    if self.questions.is_empty() {
-                        editor.history.add(&line, &self.secrets);
-                    }
-                    self.printer.line(&format!("> {line}"));
-                    self.line(&line);
-                }
-            },
-            _ => {}
-        }
-        Ok(())
-    }
-
     fn prompt(&mut self) {
         if self.is_terminal
             && self.keyboard.is_none()
@@ -246,134 +174,6 @@ impl Plain {
             self.printer.end_line();
             self.printer.write("> ");
         }
-    }
-
-    fn line(&mut self, line: &str) {
-        if self.is_terminal {
-            self.printer.user_typed();
-            self.typed_something = true;
-        }
-        if let Some(asking) = self.questions.front_mut()
-            && let Some(answer) = asking.take(line, &mut self.printer)
-        {
-            if let Some(answer) = answer {
-                self.ops.send(Op::Answer { question: asking.id(), answer });
-            }
-        } else {
-            self.busy = true;
-            // Several lines that are read at once are a paste, which is never a command.
-            let is_paste = self.keyboard.is_none() && line.contains('\n');
-            let input = if is_paste { Input::Message(line.to_owned()) } else { Input::parse(line) };
-            self.ops.send(Op::Submit(input));
-        }
-    }
-
-    fn keys(&mut self, mut bytes: Vec<u8>) {
-        let detach = bytes.iter().position(|&byte| byte == DETACH);
-        bytes.truncate(detach.unwrap_or(bytes.len()));
-        self.ops.send(Op::Keys(bytes));
-        if detach.is_some() {
-            self.ops.send(Op::Detach);
-        }
-    }
-
-    fn provider_key(&mut self, bytes: &[u8]) {
-        if let Some(key) = self.key_entry.as_mut().and_then(|entry| entry.feed(bytes)) {
-            self.key_entry = None;
-            self.ops.send(Op::ProviderKey(key));
-        }
-    }
-
-    fn event(&mut self, event: Event) -> io::Result<()> {
-        match event {
-            event if self.attached.is_some() && !matches!(event, Event::Screen { .. } | Event::Detached) => {
-                self.held.push(event)
-            }
-            Event::Status(status) => {
-                if self.mode.replace(status.approve).is_some_and(|old| old != status.approve)
-                    && self.keyboard.is_some()
-                {
-                    self.printer.line(&format!("The mode is now {}.", status.approve.name()));
-                }
-            }
-            Event::Busy => self.busy = true,
-            Event::Idle { outcome, .. } => {
-                self.busy = false;
-                self.failed = self.failed || matches!(outcome, Outcome::Failed | Outcome::Refused);
-                self.prompt();
-            }
-            Event::Conversation { .. } => self.typed_something = false,
-            Event::User { text } if !self.typed_something => self.printer.line(&format!("> {text}")),
-            Event::Text { text } => self.printer.write(&text),
-            Event::ReplyEnd | Event::ReplyDropped => self.printer.end_line(),
-            Event::Menu(menu) | Event::MenuUpdate(menu) if menu.loading => {}
-            Event::MenuUpdate(menu) if menu.topic.is_live() => {}
-            Event::Menu(menu) | Event::MenuUpdate(menu) => self.printer.line(&menu.to_text()),
-            Event::Queue { lines, .. } => {
-                lines
-                    .iter()
-                    .skip(std::mem::replace(&mut self.queued, lines.len()))
-                    .for_each(|line| self.printer.line(&format!("queued: {line}")));
-            }
-            Event::Draft { inputs } => {
-                let lines: Vec<_> = inputs.iter().map(Input::to_line).collect();
-                self.printer.line(&format!("Not sent:\n{}", lines.join("\n── then ──\n")))
-            }
-            Event::Copy { .. } => {
-                self.printer.line("/copy works in the full-screen interface. Here, select the text.")
-            }
-            Event::Question(question) => {
-                self.questions.push_back(ApprovalPrompt::new(question));
-                self.show_first_question();
-            }
-            Event::QuestionClosed { id } => {
-                if self.questions.iter().any(|asking| asking.id() == id && asking.is_waiting()) {
-                    self.printer.line("That question needs no answer any more.");
-                }
-                self.questions.retain(|asking| asking.id() != id);
-                self.show_first_question();
-            }
-            Event::KeyPrompt { title } => {
-                self.set_raw_mode(true)?;
-                self.key_entry = Some(KeyEntry::default());
-                self.printer.end_line();
-                self.printer.write(&format!("{title} (not shown): "));
-            }
-            Event::KeyPromptClosed => {
-                self.set_raw_mode(false)?;
-                self.key_entry = None;
-                self.printer.end_line();
-            }
-            Event::Attached { id } => {
-                self.set_raw_mode(true)?;
-                self.printer.text += "\x1b[?1049h";
-                self.attached = Some(Attached { id, ..Attached::default() });
-            }
-            Event::Screen { drawing, application_cursor } => {
-                if let Some(attached) = &mut self.attached {
-                    attached.drawing = drawing;
-                    self.printer.text += &format!(
-                        "\x1b[?1{}{}",
-                        if application_cursor { 'h' } else { 'l' },
-                        attached.frame(terminal::size()?)
-                    );
-                }
-            }
-            Event::Detached => {
-                self.set_raw_mode(false)?;
-                self.printer.text += "\x1b[?1l\x1b[0m\x1b[?25h\x1b[?1049l";
-                self.attached = None;
-                self.prompt();
-                std::mem::take(&mut self.held).into_iter().try_for_each(|event| self.event(event))?;
-            }
-            event => {
-                self.printer.progress(&event);
-                if matches!(event, Event::Notice { .. }) {
-                    self.prompt();
-                }
-            }
-        }
-        Ok(())
     }
 }
 
