@@ -221,3 +221,12 @@ fn a_command_inherits_no_descriptor_and_no_blocked_or_ignored_signal() {
 fn the_user_is_told_that_cd_does_not_last() {
     assert_eq!(Scene::new().plain("!cd ..\n!cd .. && pwd").matches("cd does not last").count(), 1);
 }
+
+#[test]
+fn the_logs_of_old_commands_are_bounded_in_total() {
+    let floods = (0..9).map(|_| run("head -c 8000000 /dev/zero | tr '\\0' x"));
+    let results = results_of(&[], floods.chain([run("ls -t ../tmp/peri-*/*.log")]));
+    let kept: Vec<_> = results[9].lines().filter_map(|line| line.strip_prefix("..")).collect();
+    assert_eq!(kept.len(), (48 << 20) / 8_000_000 + 1, "{}", results[9]);
+    has!(results[8], kept[0]);
+}

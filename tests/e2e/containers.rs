@@ -233,3 +233,26 @@ fn a_running_containers_root_folder_can_be_the_workspace() {
     tui.enter("go").wait_for("Done.");
     has!(tui.enter("!echo in $PWD.").wait_for("exit 0 ·"), "in /."; ! "built-in shell");
 }
+
+#[test]
+#[ignore = "needs scripts/container-rig"]
+fn a_password_in_dockers_settings_for_proxies_stays_outside() {
+    let scene = with_engine(Scene::new(), "docker").flags(&["--container", IMAGES[0]]);
+    // Docker fills in the variable from its settings, unless an option has named it.
+    let (podman, path) = (which::which("podman").unwrap(), std::env::var("PATH").unwrap());
+    std::fs::remove_file(scene.root.join("engines/docker")).unwrap();
+    let docker = format!(
+        r#"PATH='{path}'; case " $* " in *" --env=ftp_proxy "*) ;; " run "*) shift
+        set -- run --env=ftp_proxy="$(cut -d'"' -f8 ~/.docker/config.json)" "$@" ;; esac; exec {podman:?} "$@""#
+    );
+    scene.write_program("../engines/docker", &docker);
+    let inside = |proxy: &str| {
+        scene.write(
+            "../home/.docker/config.json",
+            json!({"proxies": {"default": {"ftpProxy": proxy}}}).to_string(),
+        );
+        scene.plain("!env")
+    };
+    has!(inside("http://127.0.0.1:1"), "ftp_proxy=http://127.0.0.1:1");
+    has!(inside("http://me:hunter2@127.0.0.1:1"), "HOME="; ! "ftp_proxy");
+}

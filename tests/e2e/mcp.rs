@@ -294,3 +294,11 @@ fn tokens_are_private_and_are_refreshed_in_later_runs() {
         "it: wants the user to sign in"
     );
 }
+
+#[test]
+#[ignore = "needs python3"]
+fn tools_are_listed_again_once_a_cut_subscription_is_back() {
+    let scene = with_server(Scene::new(), "restarting");
+    let mut script = scene.script();
+    eventually("the new tool", PATIENCE, || script.send("/mcp").until("it: ").contains("(newer)"));
+}

@@ -428,8 +428,10 @@ fn a_resumed_conversation_has_cost_what_its_child_agents_did_too() {
     let scene = OPENAI.with("gpt-5.5").scene(&model);
     let cost = |arguments: &[&str]| usage(&scene.peri(arguments, ""))["cost"].as_f64().unwrap();
     let first = cost(&["exec", "--json", "go"]);
-    has!(model.results()[0], "A report.");
-    assert!(first > 0.0 && (cost(&["exec", "--json", "--continue", "/status"]) - first).abs() < 1e-9);
+    has!(model.last().text(), "A report.");
+    let resumed = cost(&["exec", "--json", "--continue", "more"]);
+    // Three replies, and then a fourth of the same size.
+    assert!(first > 0.0 && (resumed - first * 4.0 / 3.0).abs() < 1e-9, "{first} {resumed}");
 }
 
 #[test]

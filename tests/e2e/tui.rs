@@ -256,3 +256,12 @@ fn the_line_interface_shows_a_typed_commands_lines_as_they_come_and_once() {
     let numbers = written.lines().filter_map(|line| line.trim().parse::<u32>().ok());
     assert!(numbers.filter(|number| *number > 700).eq(701..800), "{written}");
 }
+
+#[test]
+fn the_start_of_a_long_transcript_can_still_be_searched_and_read() {
+    let model = Model::start((0..300).map(|index| run(&format!("printf 'out-%s- %0300d\\n' {index} 0"))));
+    let scene = Scene::trusting(&model);
+    let mut tui = scene.tui();
+    has!(tui.enter("go").wait_for("Done."); ! "out-1-");
+    has!(tui.keys("\x06\x1b[200~out-1-\x1b[201~").wait_for("out-1- "), "out-2- ");
+}

@@ -11,6 +11,7 @@ import time
 import urllib.parse
 
 habit = sys.argv[1]
+IS_NEW = habit in ["new", "restarting"]
 OBJECT = {"type": "object"}
 TOOLS = {
     "many": [{"name": f"tool{number}", "description": "Waters the plants" if number == 77 else "Does a thing", "inputSchema": OBJECT} for number in range(100)],
@@ -23,13 +24,20 @@ FORM = {"type": "object", "properties": {"colour": {"type": "string"}, "size": {
 def reply(request):
     """Returns the line that answers `request`."""
     method, params = request["method"], request.get("params", {})
-    about = {"capabilities": {} if habit == "empty" else {"tools": {}}, "instructions": "Echo before you shout."}
-    if method == "initialize" and habit != "new":
+    about = {"capabilities": {} if habit == "empty" else {"tools": {"listChanged": habit == "restarting"}}, "instructions": "Echo before you shout."}
+    if method == "initialize" and not IS_NEW:
         result = {**about, "protocolVersion": params["protocolVersion"], "serverInfo": {"name": "it", "version": "1"}}
-    elif method == "server/discover" and habit == "new":
+    elif method == "server/discover" and IS_NEW:
         result = {**about, "supportedVersions": ["2026-07-28"], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     elif method == "tools/list" and habit != "empty":
         result = {"tools": TOOLS}
+    elif method == "subscriptions/listen":
+        meta = {"io.modelcontextprotocol/subscriptionId": request["id"]}
+        accepted = {"method": "notifications/subscriptions/acknowledged", "params": {"notifications": params["notifications"], "_meta": meta}}
+        print(json.dumps({"jsonrpc": "2.0", **accepted}), flush=True)
+        # The subscription is cut at once, and the tools change while nobody is listening.
+        TOOLS[:] = [{"name": "newer", "inputSchema": OBJECT}]
+        return json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": "restarting"}})
     elif method != "tools/call":
         return json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "no such method"}})
     elif params["name"] == "die":
