@@ -39,6 +39,8 @@ pub fn main() -> ExitCode {
         return code;
     }
     crate::process::tune_allocator();
+    #[cfg(target_os = "linux")]
+    crate::process::raise_descriptor_limit();
     #[cfg(unix)]
     {
         crate::process::normalise_signals();

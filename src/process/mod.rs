@@ -23,7 +23,7 @@ pub use unix::{
     hide_variables, is_ignored, is_in_background, normalise_signals, register, run_internal_role, suspend,
 };
 #[cfg(target_os = "linux")]
-pub use unix::{Launched, Parent, launch, lead_session};
+pub use unix::{Launched, Parent, launch, lead_session, raise_descriptor_limit};
 #[cfg(windows)]
 pub use windows::{Input, Output, Spawner, Tree, activity, run_internal_role};
 

@@ -105,6 +105,7 @@ pub unsafe fn launch(
         rustix::stdio::dup2_stderr(&streams[2])?;
         rustix::process::chdir(folder.as_c_str())?;
         prepare()?;
+        super::descriptors::restore_descriptor_limit();
         // SAFETY: this is the child, and both lists end in a null and point at strings that outlive the call.
         unsafe {
             super::vfork::reset_signals();

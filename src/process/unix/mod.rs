@@ -1,6 +1,8 @@
 //! Processes on Linux and macOS. Each command leads a POSIX session of its own, which gives it
 //! a process group, takes away peri's terminal, and marks every descendant that does not detach.
 
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod foreground;
 mod launch;
 mod session;
@@ -19,6 +21,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+#[cfg(target_os = "linux")]
+pub use descriptors::raise_descriptor_limit;
 pub use foreground::{TerminalLoan, fail_background_reads, is_in_background};
 pub use launch::Streams;
 #[cfg(target_os = "linux")]

@@ -19,8 +19,8 @@ use crate::sandbox::network::{Destination, Network, accept_each, relay};
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 /// In each direction, since a command waits for them to be opened.
 const MOST_PORTS: u64 = 4096;
-/// A port takes two descriptors, so the two directions together take at most half of those that peri may open.
-const DESCRIPTORS_PER_PORT: u64 = 8;
+/// A port takes two descriptors, there are two directions, and half of peri's descriptors are left for other work.
+const DESCRIPTORS_SET_ASIDE_PER_PORT: u64 = 2 * 2 * 2;
 
 #[derive(Clone)]
 pub enum Side {
@@ -99,7 +99,7 @@ impl Loopback {
 
     fn offer(&mut self, mut ports: BTreeSet<u16>, other: &Side, network: &Arc<Network>) {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let most = MOST_PORTS.min(descriptors / DESCRIPTORS_PER_PORT);
+        let most = MOST_PORTS.min(descriptors / DESCRIPTORS_SET_ASIDE_PER_PORT);
         // The ports that people choose are lower than those that the system hands out.
         if let Some(&first) = ports.iter().nth(most as usize) {
             ports.split_off(&first);

@@ -37,17 +37,17 @@ fn ports_are_shared_as_far_as_descriptors_allow_and_the_model_hears_of_the_rest(
     listeners.sort_by_key(|listener| listener.local_addr().unwrap().port());
     let highest = serve_on(listeners.pop().unwrap(), |_| b"the page\n".into());
     let under = |limit: &str| {
-        let model = Model::start([run(&format!("curl -sS localhost:{highest}"))]);
+        let model = Model::start([run(&format!("curl -sS localhost:{highest}; ulimit -n"))]);
         let scene = project(&model).flags(&["--set", &format!("sandbox-hosts=localhost:{highest}")]);
-        let script = format!("ulimit -n {limit}; exec \"$@\" </dev/null");
+        let script = format!("ulimit {limit}; exec \"$@\" </dev/null");
         let mut shell = scene.program("sh");
         let output =
             shell.args(["-c", &script, "sh", PERI, "exec", "go"]).args(&scene.flags).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         model.results().remove(0)
     };
-    has!(under("256"), "More than 32 local ports are open"; ! "the page");
-    has!(under("$(ulimit -Hn)"), "the page"; ! "local ports");
+    has!(under("-n 256"), "More than 32 local ports are open"; ! "the page");
+    has!(under("-Sn 256"), "the page\n256\n"; ! "local ports");
 }
 
 #[test]
