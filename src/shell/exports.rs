@@ -16,8 +16,9 @@ const LARGEST_LISTING: u64 = 16 << 20;
 const TRANSIENT: &[&str] =
     &["_", "SHLVL", "PWD", "OLDPWD", "PS1", "HOME", "BASH_ENV", "ZDOTDIR", "COLUMNS", "LINES"];
 const TRANSIENT_PREFIXES: &[&str] = &["PERI_", "BASH_FUNC_", "="];
-/// What a Python environment's `activate` sets or removes, besides `PATH`.
-const ACTIVATED: &[&str] = &["VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "PYTHONHOME", "PROMPT"];
+const VIRTUAL_ENV: &str = "VIRTUAL_ENV";
+/// What a Python environment's `activate` exports, besides `PATH`. Only some shells' versions export the last.
+const ACTIVATED: &[&str] = &[VIRTUAL_ENV, "VIRTUAL_ENV_PROMPT", "_OLD_VIRTUAL_PATH"];
 
 /// A variable's new value, or `None` if it was removed.
 pub type Changes = BTreeMap<String, Option<String>>;
@@ -48,22 +49,29 @@ impl Exports {
 
     pub fn add(&self, changes: Changes) {
         let (all, host) = &mut *self.live.lock();
+        let left = host.variable(VIRTUAL_ENV).map(str::to_owned);
         all.extend(changes);
         *host = Arc::new(self.launched.with_changes(all));
+        // A Python environment's scripts leave the one before by a variable that is not exported, and so has not lasted.
+        if let Some(left) = left.filter(|left| host.variable(VIRTUAL_ENV) != Some(left)) {
+            let programs = Path::new(&left).join(if cfg!(windows) { "Scripts" } else { "bin" });
+            let others = host.variable("PATH").into_iter().flat_map(std::env::split_paths);
+            let path = std::env::join_paths(others.filter(|folder| *folder != programs));
+            if let Ok(Ok(path)) = path.map(std::ffi::OsString::into_string) {
+                all.retain(|name, _| host.fold_case(name) != host.fold_case("PATH"));
+                all.insert("PATH".into(), Some(path));
+                *host = Arc::new(self.launched.with_changes(all));
+            }
+        }
     }
 
-    /// Takes back what a Python environment's `activate` has exported. Returns false if it has not.
+    /// Does what a Python environment's `deactivate` would. Returns false if no such environment is active.
     pub fn leave_virtual_environment(&self) -> bool {
-        let (all, host) = &mut *self.live.lock();
-        let Some(Some(folder)) = all.get("VIRTUAL_ENV").cloned() else { return false };
-        all.retain(|name, _| !name.starts_with("_OLD_VIRTUAL_") && !ACTIVATED.contains(&name.as_str()));
-        for (_, value) in all.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("PATH")) {
-            let others =
-                value.iter().flat_map(std::env::split_paths).filter(|entry| !entry.starts_with(&folder));
-            *value = std::env::join_paths(others).ok().and_then(|path| path.into_string().ok());
+        let is_active = self.host().variable(VIRTUAL_ENV).is_some();
+        if is_active {
+            self.add(ACTIVATED.iter().map(|&name| (name.to_owned(), None)).collect());
         }
-        *host = Arc::new(self.launched.with_changes(all));
-        true
+        is_active
     }
 
     pub fn reset(&self) {

@@ -54,9 +54,10 @@ fn deactivate_leaves_a_python_environment_and_keeps_other_exports() {
     for (shell, script) in [("bash", "activate"), ("fish", "activate.fish")] {
         let model = Model::start([run("printenv VIRTUAL_ENV MOOD PATH")]);
         let scene = Scene::trusting(&model).flags(&["--shell", shell]);
-        scene.sh("python3 -m venv --without-pip own-python");
+        scene.sh("python3 -m venv --without-pip own-python own-python-too");
         let mut tui = scene.tui();
         tui.enter(&format!("!source own-python/bin/{script}")).wait_for("VIRTUAL_ENV");
+        tui.enter(&format!("!source own-python-too/bin/{script}; export SECOND=1")).wait_for("SECOND,");
         tui.enter("!export MOOD=calm PATH=\"/later:$PATH\"").wait_for("MOOD, PATH");
         tui.enter("!deactivate").wait_for("outside that Python environment");
         tui.enter("go").wait_for("Done.");
