@@ -68,8 +68,8 @@ struct State {
     took: Option<Duration>,
     /// Why the latest turn that could change files has no checkpoint.
     failure: Option<CheckpointError>,
-    /// Some turn has no checkpoint, and the user has been told.
-    has_failed: bool,
+    /// The turns of this run that have no checkpoint. The user has been told of the first.
+    unrecorded: Vec<Anchor>,
 }
 
 #[derive(Default)]
@@ -191,9 +191,10 @@ impl Checkpoints {
     }
 
     fn fail(&self, state: &mut State, error: CheckpointError) {
-        if !std::mem::replace(&mut state.has_failed, true) {
+        if state.unrecorded.is_empty() {
             self.events.notice(Level::Warning, &error);
         }
+        state.unrecorded.push(state.anchor.clone());
         state.failure = Some(error);
     }
 
@@ -247,7 +248,8 @@ impl Checkpoints {
         route: Route,
     ) -> Result<(Restored, Option<u64>), CheckpointError> {
         self.end_turn().await;
-        if self.recorder.is_ok() && self.state.lock().await.has_failed {
+        let is_passed = |turn: &Anchor| turn.conversation == conversation && route.takes_back(turn.record);
+        if self.recorder.is_ok() && self.state.lock().await.unrecorded.iter().any(is_passed) {
             self.events
                 .notice(Level::Warning, "A turn's changes have no checkpoint, and so are not rewound.");
         }

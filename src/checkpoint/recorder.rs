@@ -74,6 +74,13 @@ pub struct Route {
     pub latest: u64,
 }
 
+impl Route {
+    /// Whether the turn that began at `record` is not part of the destination.
+    pub(super) fn takes_back(&self, record: u64) -> bool {
+        record > self.latest || (self.from.contains(&record) && !self.to.contains(&record))
+    }
+}
+
 impl Recorder {
     pub fn new(root: PathBuf, own_data: PathBuf, list_tracked: TrackedFiles) -> Self {
         let store = Store::new(&own_data.join("checkpoints-1"), &root.to_string_lossy());
@@ -183,11 +190,10 @@ impl Recorder {
         report: &mut Restored,
     ) -> io::Result<Option<u64>> {
         let turns = self.turns(conversation)?;
-        let is_unwanted = |record: &u64| {
-            *record > route.latest || (route.from.contains(record) && !route.to.contains(record))
-        };
-        for turn in
-            turns.iter().rev().filter(|turn| !turn.state.is_taken_back() && is_unwanted(&turn.anchor.record))
+        for turn in turns
+            .iter()
+            .rev()
+            .filter(|turn| !turn.state.is_taken_back() && route.takes_back(turn.anchor.record))
         {
             self.restore(turn.clone(), TurnState::Rewound, report)?;
         }

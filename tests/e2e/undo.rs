@@ -106,7 +106,10 @@ fn where_there_can_be_no_checkpoint_that_is_said_once_and_by_undo() {
         run("touch d"),
         say("4"),
     ]);
-    has!(scene.plain("c\nd\n/rewind 1 files"), "are not rewound", "removed d");
+    let printed = scene.plain("c\nd\n/rewind 5 files\n/rewind 1 files");
+    let (later, earlier) = printed.split_once("removed d").unwrap();
+    has!(later; ! "are not rewound");
+    has!(earlier, "are not rewound");
 }
 
 #[test]
