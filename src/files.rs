@@ -132,6 +132,11 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
 }
 
+/// Twelve random hexadecimal digits, for a name that must not be taken.
+pub fn random_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
 /// Hashes `text` to sixteen hex digits that are the same in every run and release. Not cryptographic.
 pub fn digest(text: &str) -> String {
     let mut hasher = fnv::FnvHasher::default();

@@ -2,32 +2,32 @@
 //!
 //! The library exists for the `peri` binary, its tests and its benchmarks. See `docs/architecture.md`.
 
-pub mod acp;
-pub mod agent;
-pub mod approval;
-pub mod backend;
-pub mod checkpoint;
+mod acp;
+mod agent;
+mod approval;
+mod backend;
+mod checkpoint;
 pub mod cli;
 mod files;
-pub mod guidance;
-pub mod history;
-pub mod images;
-pub mod jobs;
-pub mod mcp;
-pub mod model;
+mod guidance;
+mod history;
+mod images;
+mod jobs;
+mod mcp;
+mod model;
 mod net;
-pub mod output;
+mod output;
 pub mod process;
-pub mod protocol;
+mod protocol;
 pub mod runtime;
-pub mod sandbox;
-pub mod secrets;
+mod sandbox;
+mod secrets;
 pub mod settings;
 pub mod shell;
-pub mod tool_server;
-pub mod tools;
+mod tool_server;
+mod tools;
 pub mod tui;
-pub mod wsl;
+mod wsl;
 
 /// Property tests try the same cases on every run. `PERI_FUZZ=N` tries N times as many.
 #[cfg(test)]

@@ -61,9 +61,7 @@ pub fn estimate_text(text: &str) -> u64 {
 impl Conversation {
     pub fn new(events: Events, secrets: Arc<Secrets>, journal: Option<Journal>) -> Self {
         Self {
-            id: journal
-                .as_ref()
-                .map_or_else(|| format!("{:012x}", fastrand::u64(..)), |journal| journal.id.clone()),
+            id: journal.as_ref().map_or_else(crate::files::random_id, |journal| journal.id.clone()),
             events,
             secrets,
             journal,

@@ -58,7 +58,7 @@ fn system(os: Os) -> String {
     let processor = std::env::consts::ARCH;
     match os {
         Os::Windows => format!("Windows, {processor}"),
-        Os::MacOs => {
+        Os::Mac => {
             let list = text("/System/Library/CoreServices/SystemVersion.plist");
             let version =
                 list.split("<key>ProductVersion</key>").nth(1).and_then(|rest| rest.split(['>', '<']).nth(2));

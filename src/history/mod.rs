@@ -86,7 +86,7 @@ impl History {
 
     /// Starts a conversation. No file is created until the first message is appended.
     pub fn start(&self) -> Journal {
-        self.start_as(format!("{:012x}", fastrand::u64(..1 << 48)))
+        self.start_as(files::random_id())
     }
 
     /// Whether `start` could have made this ID.

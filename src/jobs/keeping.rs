@@ -12,7 +12,7 @@ use crate::output::first_line;
 impl Jobs {
     /// A name for a kept job's log, beside peri's temporary folder.
     pub fn new_kept_log(&self) -> PathBuf {
-        self.scratch.path().with_file_name(format!("kept-by-peri-{:012x}.log", fastrand::u64(..1 << 48)))
+        self.scratch.path().with_file_name(format!("kept-by-peri-{}.log", crate::files::random_id()))
     }
 
     pub(super) fn note_kept(&self, job: &Arc<Job>, log: PathBuf) {

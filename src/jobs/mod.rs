@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-pub use job::{Cause, Ending, Job, Origin, Phase, Worker};
+pub use job::{Cause, Job, Origin, Phase, Worker};
 pub use report::{Detail, Report, Usual};
 
 use self::daemons::Daemons;

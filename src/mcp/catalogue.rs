@@ -203,7 +203,7 @@ fn search_spec(offers: &Offers) -> ToolSpec {
         description: format!(
             "Finds tools of these servers, which you can call from your next reply on.{listing}"
         ),
-        parameters: json!({"type": "object", "properties": {"query": query}, "required": ["query"]}),
+        parameters: json!({"type": "object", "properties": {"query": query}, "required": ["query"]}).into(),
     }
 }
 

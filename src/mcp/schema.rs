@@ -4,6 +4,7 @@
 //! OpenAI wants every array's items. No provider fetches a reference. The server still checks the arguments itself.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
@@ -31,7 +32,7 @@ const SUBSCHEMAS: [&str; 11] = [
 const NAMED_SUBSCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 
 pub struct Parameters {
-    pub schema: Value,
+    pub schema: Arc<Value>,
     /// The server's names for the arguments that had to be renamed.
     own_names: BTreeMap<String, String>,
 }
@@ -73,7 +74,7 @@ impl Parameters {
         }
         let adapted = schema.clone();
         mend(&mut schema, &adapted);
-        Ok(Self { schema, own_names })
+        Ok(Self { schema: schema.into(), own_names })
     }
 
     /// The model's arguments, under the names that the server knows.
@@ -181,7 +182,7 @@ mod tests {
     fn a_plain_schema_is_unchanged() {
         let properties = json!({"a.b": {"type": "string"}, "required": {"$ref": "#/$defs/n"}});
         let schema = json!({"type": "object", "properties": properties, "required": ["a.b"], "$defs": {"n": {"type": "number"}}, "additionalProperties": false});
-        assert_eq!(adapt(schema.clone()).unwrap().schema, schema);
+        assert_eq!(*adapt(schema.clone()).unwrap().schema, schema);
     }
 
     #[test]

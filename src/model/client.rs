@@ -187,7 +187,7 @@ impl Model {
         progress: OnProgress<'_>,
     ) -> Result<CompletionResponse, ProviderError> {
         let encode = |omitted| self.body(request, options, omitted);
-        // For Anthropic, the library notes with each reply which tools it was made with.
+        // The library sends Anthropic only the reasoning that was made with the same tools, so it must see the real ones.
         let may_omit_tools = !matches!(self.endpoint.config, ProviderConfig::Anthropic(_));
         let kept = request.encoded.map_or_else(Kept::default, |encoded| {
             encoded.lock().advance(self.serial, options, request, may_omit_tools, encode)

@@ -108,7 +108,7 @@ fn picture(image: &Image) -> Option<rig::Image> {
 /// The ID and the tool's name by which a call and its result are sent.
 fn identity(call: &ToolCall, options: &Options) -> Option<(CallId, ToolName)> {
     let is_short = call.id.len() == 9 && call.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    // The library would number the IDs that it made up, and so spell each differently as earlier ones are left out.
+    // The library numbers made-up IDs by their position, which changes when earlier messages are omitted. A digest does not.
     let id = if call.id_made_up || (options.short_call_ids && !is_short) {
         CallId::from_wire(&crate::files::digest(&call.id)[..9])
     } else {

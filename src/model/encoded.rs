@@ -21,7 +21,7 @@ const LISTS: [&str; 3] = ["messages", "input", "contents"];
 /// What depends on a message's place: a breakpoint for the provider's cache, and an ID that the library has numbered.
 const POSITIONAL: [&str; 2] = [r#""cache_control""#, r#""msg_rig_"#];
 /// More is kept once about this many bytes are being encoded for each request. Keeping costs two encodings.
-const STEP: usize = 24 << 10;
+const STEP: usize = 12 << 10;
 /// What a message costs to encode beside its text, in bytes of text.
 const MESSAGE_WEIGHT: usize = 1024;
 
@@ -86,11 +86,12 @@ impl Encoded {
         if self.basis.as_ref().is_some_and(has_changed) {
             *self = Self::default();
         }
-        // Many turns have only the one request, which would pay for keeping and gain nothing.
-        if !matches!(messages.last(), Some(Message::Result { .. })) {
-            return Kept::default();
-        }
+        let is_long = messages[self.kept.omitted.messages..].iter().map(weight).sum::<usize>() > STEP;
         if self.basis.is_none() {
+            // Many conversations have only the one request, which would pay for keeping and gain nothing.
+            if !is_long && !matches!(messages.last(), Some(Message::Result { .. })) {
+                return Kept::default();
+            }
             self.basis = Some(Basis { model, options, system: system.into(), tools: tools.into() });
             if may_omit_tools {
                 self.keep_tools(|tools| encode(Omitted { messages: messages.len(), tools }));
@@ -100,7 +101,7 @@ impl Encoded {
         // The library renames an ID that comes twice, which it cannot see if the first is kept.
         self.is_off |= rest.iter().flat_map(calls).any(|call| self.call_ids.contains(&call.id));
         if !self.is_off
-            && rest.iter().map(weight).sum::<usize>() > STEP
+            && is_long
             && let Some(more @ 1..) = rest.iter().rposition(|message| calls(message).next().is_some())
         {
             self.is_off = self.keep_messages(&rest[..more], encode).is_none();

@@ -77,6 +77,7 @@ pub struct Origin {
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
+    /// In US dollars. Once saved, it is all that was spent since the reply before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
 }

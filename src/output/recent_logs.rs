@@ -17,7 +17,8 @@ impl RecentLogs {
         while self.0.iter().map(Log::len).sum::<u64>() > OLD_BYTES {
             self.0.pop_front();
         }
-        let mut log = Log::new(Some(folder.join(format!("result_{:08x}.log", fastrand::u32(..)))), u64::MAX);
+        let mut log =
+            Log::new(Some(folder.join(format!("result_{}.log", crate::files::random_id()))), u64::MAX);
         log.open();
         log.append(text);
         log.close();

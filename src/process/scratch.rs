@@ -23,7 +23,7 @@ impl Scratch {
         let temporary = std::env::temp_dir();
         let path = files::canonical(&temporary)
             .unwrap_or(temporary)
-            .join(format!("peri-{:012x}", fastrand::u64(..1 << 48)));
+            .join(format!("peri-{}", crate::files::random_id()));
         Self { spawner: Spawner::new(peri.clone(), path.clone()), peri, path, created: Once::new() }
     }
 

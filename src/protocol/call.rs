@@ -147,7 +147,8 @@ impl FileDiff {
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    pub parameters: serde_json::Value,
+    /// Shared, since the list of tools is made and compared for every request.
+    pub parameters: std::sync::Arc<serde_json::Value>,
 }
 
 /// A duration as people read it: `12ms`, `3.4s`, `5m07s`, `2h05m`, `3d`.

@@ -111,7 +111,8 @@ pub enum Environment {
 #[serde(rename_all = "lowercase")]
 pub enum Os {
     Linux,
-    MacOs,
+    #[serde(rename = "macos")]
+    Mac,
     Windows,
 }
 

@@ -231,6 +231,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         key_variables,
         asker: asker.clone(),
         mcp: mcp.clone(),
+        long_results: Default::default(),
         checkpoints: checkpoints.clone(),
         sandbox: sandbox.clone(),
         guidance: shared.guidance.subscribe(),

@@ -36,7 +36,7 @@ use tokio::task::spawn_blocking;
 
 pub use access::Exemption;
 pub use explain::Ran;
-pub use instance::Pass;
+
 #[cfg(target_os = "linux")]
 use linux as os;
 #[cfg(target_os = "macos")]

@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::fs::{Access, access};
 use rustix::process::{Pid, test_kill_process};
 
-use super::Pass;
+use super::instance::Pass;
 use super::policy::Policy;
 use crate::output::first_line;
 use crate::process::{Bounds, Invocation, Spawner};

@@ -41,7 +41,7 @@ impl Host {
     pub fn current() -> Self {
         let os = match std::env::consts::OS {
             "windows" => Os::Windows,
-            "macos" => Os::MacOs,
+            "macos" => Os::Mac,
             _ => Os::Linux,
         };
         let variables = std::env::vars_os()
@@ -128,7 +128,7 @@ impl Host {
         let label = match (self.os, self.variable("WSL_DISTRO_NAME")) {
             (Os::Linux, Some(distribution)) => format!("Linux ({distribution} in WSL)"),
             (Os::Linux, None) => "Linux".into(),
-            (Os::MacOs, _) => "macOS".into(),
+            (Os::Mac, _) => "macOS".into(),
             (Os::Windows, _) => "Windows".into(),
         };
         Environment::Local { os: self.os, label }

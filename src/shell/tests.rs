@@ -85,7 +85,7 @@ fn inside_wsl_the_environment_is_local_and_labelled() {
 #[test]
 fn a_choice_is_an_id_a_path_or_an_unambiguous_name() {
     let mac = host(
-        Os::MacOs,
+        Os::Mac,
         &[("PATH", "/opt/my tools:/bin")],
         &["/opt/my tools/bash", "/bin/bash", "/bin/zsh", "/bin/sh"],
         "",

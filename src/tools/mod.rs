@@ -13,4 +13,4 @@ mod result;
 mod tool;
 
 pub use executor::{Delegate, Executor, Request, Role, Services, Typed};
-pub use result::{CallResult, Content, Finding};
+pub use result::{CallResult, Finding};

@@ -68,7 +68,7 @@ impl Container {
     /// Starts a container of `image`, which is removed when peri ends in any way.
     pub async fn start(engines: Vec<Engine>, image: &str, workspace: &str) -> Result<Self, ContainerError> {
         let engine = Engine::with_image(engines, image).await?;
-        let (name, mount) = (format!("peri-{:012x}", fastrand::u64(..1 << 48)), Mount::of(workspace));
+        let (name, mount) = (format!("peri-{}", crate::files::random_id()), Mount::of(workspace));
         let keeper = keeper::arguments(&mount.target, Some(&user_of(workspace.as_ref())));
         let mut command = Command::new(&engine.program);
         command.args(["run", "--rm", "--interactive", "--pull=never", "--name", &name, "--user", "0:0"]);

@@ -84,11 +84,11 @@ impl Policy {
 
     fn add_system(&mut self, os: Os) {
         self.views.set("/", View::Passage);
-        let own = if os == Os::MacOs { MACOS_SYSTEM } else { "" };
+        let own = if os == Os::Mac { MACOS_SYSTEM } else { "" };
         for path in SYSTEM.split_whitespace().chain(own.split_whitespace()) {
             self.expose(path.as_ref(), View::Read);
         }
-        if os == Os::MacOs {
+        if os == Os::Mac {
             // Seatbelt cannot put one folder in another's place, so only `TMPDIR` leads to this one.
             self.views.set(self.inputs.scratch.join("tmp"), View::Write);
         } else {

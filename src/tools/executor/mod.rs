@@ -55,6 +55,7 @@ pub struct Services {
     pub key_variables: Vec<String>,
     pub asker: Arc<Asker>,
     pub mcp: Arc<Mcp>,
+    pub long_results: Mutex<RecentLogs>,
     pub checkpoints: Arc<Checkpoints>,
     pub sandbox: Arc<Sandbox>,
     pub guidance: tokio::sync::watch::Receiver<Arc<Guidance>>,
@@ -72,7 +73,6 @@ pub struct Executor {
     jobs: Arc<Jobs>,
     role: Role,
     read_log: Mutex<ReadLog>,
-    long_results: Mutex<RecentLogs>,
     /// By the shell's ID.
     start_ups: tokio::sync::Mutex<HashMap<String, StartUp>>,
     /// What the model has yet to be told, besides the ends of jobs.
@@ -164,7 +164,6 @@ impl Executor {
             jobs,
             role,
             read_log: Mutex::default(),
-            long_results: Mutex::default(),
             start_ups: Default::default(),
             unreported: Mutex::default(),
             child_slots: Arc::default(),
@@ -179,7 +178,6 @@ impl Executor {
             jobs: self.jobs.for_child(),
             role: Role::Child { label },
             read_log: Mutex::default(),
-            long_results: Mutex::default(),
             start_ups: Default::default(),
             unreported: Mutex::default(),
             child_slots: Arc::default(),
@@ -194,10 +192,6 @@ impl Executor {
     /// The jobs that this agent has started.
     pub fn jobs(&self) -> &Arc<Jobs> {
         &self.jobs
-    }
-
-    pub fn role(&self) -> &Role {
-        &self.role
     }
 
     pub fn child_label(&self) -> Option<&str> {
@@ -266,14 +260,13 @@ impl Executor {
 
     /// Describes peri's own tools, and then those of the MCP servers.
     pub fn specs(&self, shell: &Shell) -> Vec<ToolSpec> {
-        // Making these afresh would be a tenth of a call's cost.
-        static SCHEMAS: LazyLock<Vec<Value>> =
-            LazyLock::new(|| TOOLS.iter().map(|tool| (tool.schema)()).collect());
+        static SCHEMAS: LazyLock<Vec<Arc<Value>>> =
+            LazyLock::new(|| TOOLS.iter().map(|tool| (tool.schema)().into()).collect());
         let offered = TOOLS
             .iter()
             .zip(&*SCHEMAS)
             .filter(|(tool, _)| tool.is_for_children || self.child_label().is_none());
-        let spec = |(tool, schema): (&Registration, &Value)| ToolSpec {
+        let spec = |(tool, schema): (&Registration, &Arc<Value>)| ToolSpec {
             name: tool.name.to_owned(),
             description: (tool.description)(shell),
             parameters: schema.clone(),

@@ -35,7 +35,8 @@ impl Approved<'_, CallServer> {
                 let (output, log) = tokio::task::spawn_blocking(move || {
                     let text = executor.services.secrets.mask_found(&text);
                     let shown = bounded(&text);
-                    let keep = || executor.long_results.lock().add(executor.jobs.scratch().path(), &text);
+                    let keep =
+                        || executor.services.long_results.lock().add(executor.jobs.scratch().path(), &text);
                     let log = (shown != text).then(keep).flatten();
                     (shown, log)
                 })
