@@ -24,12 +24,16 @@ pub fn summary(store: &Store, changes: &[Change]) -> Option<String> {
         (began.elapsed() < COUNTING_TIME).then_some((added + more, removed + fewer))
     });
     let lines = counts.map(|(added, removed)| format!(", +{added} -{removed} lines")).unwrap_or_default();
-    let plural = if files.len() == 1 { "" } else { "s" };
+    let plural = |count| if count == 1 { "" } else { "s" };
     let unrecorded =
         changes.iter().filter(|change| change.omission().is_some() && !change.is_routine()).count();
     let mut parts = Vec::new();
-    parts.extend((!files.is_empty()).then(|| format!("{} file{plural} changed{lines}", files.len())));
-    parts.extend((unrecorded > 0).then(|| format!("{unrecorded} changed that no checkpoint holds")));
+    parts.extend(
+        (!files.is_empty()).then(|| format!("{} file{} changed{lines}", files.len(), plural(files.len()))),
+    );
+    parts.extend(
+        (unrecorded > 0).then(|| format!("{unrecorded} change{} that cannot be undone", plural(unrecorded))),
+    );
     let undo = if files.is_empty() { "" } else { " · /undo takes it back" };
     (!parts.is_empty()).then(|| format!("{} · /diff shows that{undo}", parts.join(" · ")))
 }

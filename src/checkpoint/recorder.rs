@@ -174,6 +174,7 @@ impl Recorder {
         branch: &[u64],
     ) -> io::Result<Option<Turn>> {
         let mut turns = self.turns(conversation)?;
+        turns.retain(|turn| !turn.state.is_past_redo());
         turns.retain(|turn| turn.state != TurnState::Rewound || branch.contains(&turn.anchor.record));
         let mut turns = turns.into_iter().rev();
         Ok(match direction {
@@ -197,8 +198,12 @@ impl Recorder {
         {
             self.restore(turn.clone(), TurnState::Rewound, report)?;
         }
+        // Taking a turn back can change the state of others.
+        let turns = self.turns(conversation)?;
         // What the user took back with `/undo` stays so.
-        let is_missing = |turn: &&Turn| matches!(turn.state, TurnState::Rewound | TurnState::Partial);
+        let is_missing = |turn: &&Turn| {
+            matches!(turn.state, TurnState::Rewound | TurnState::LeftBehind | TurnState::Partial)
+        };
         for turn in turns.iter().filter(is_missing).filter(|turn| route.to.contains(&turn.anchor.record)) {
             self.restore(turn.clone(), TurnState::Done, report)?;
         }
@@ -213,10 +218,28 @@ impl Recorder {
         let mut changes = self.store.changes(&turn)?;
         if goal.is_taken_back() {
             changes = changes.into_iter().map(Change::reversed).collect();
+            self.end_redo_before(&turn)?;
         }
+        let is_first_try = turn.state != TurnState::Partial;
         self.store.set_state(&mut turn, TurnState::Partial)?;
         restore::apply(&self.root, &self.store, &changes, report);
-        self.store.set_state(&mut turn, goal)
+        // The user may clear the way and try again. After that, the turn must not block the way to earlier ones.
+        report.can_retry = goal == TurnState::Undone && is_first_try && report.is_blocked();
+        if report.can_retry { Ok(()) } else { self.store.set_state(&mut turn, goal) }
+    }
+
+    /// While `turn` is in effect, it hides from `/redo` the turns that were taken back before it. They must stay hidden
+    /// when it is taken back too.
+    fn end_redo_before(&self, turn: &Turn) -> io::Result<()> {
+        let earlier = self.store.turns().into_iter().take_while(|other| other.precedes(turn));
+        for mut other in earlier.filter(|other| other.anchor.conversation == turn.anchor.conversation) {
+            match other.state {
+                TurnState::Undone => self.store.set_state(&mut other, TurnState::Abandoned)?,
+                TurnState::Rewound => self.store.set_state(&mut other, TurnState::LeftBehind)?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// What `turns` have changed between them.

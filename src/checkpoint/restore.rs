@@ -24,6 +24,17 @@ pub struct Restored {
     pub removed: Vec<String>,
     /// Each with the reason.
     pub left_alone: Vec<(String, String)>,
+    /// Unlike the lists, this counts folders too.
+    pub has_changed: bool,
+    /// The next undo will try the same turn.
+    pub can_retry: bool,
+}
+
+impl Restored {
+    /// There was something to do, and none of it could be done.
+    pub fn is_blocked(&self) -> bool {
+        !self.has_changed && !self.left_alone.is_empty()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +78,7 @@ pub fn apply(root: &Path, store: &Store, changes: &[Change], report: &mut Restor
             note(change, set_mode(&root.join(change.path()), mode).map_err(Obstacle::from), report);
         }
     }
+    report.has_changed |= !pending.is_empty();
     for change in pending.into_iter().filter(|change| change.is_of_file()) {
         if change.after.is_some() { &mut report.written } else { &mut report.removed }.push(change.name());
     }

@@ -58,20 +58,30 @@ pub enum TurnState {
     Undone,
     /// Taken back by a rewind, which another rewind may reverse.
     Rewound,
+    /// Undone before a later turn changed files, and so not to be redone.
+    Abandoned,
+    /// The same for one that was rewound. A rewind can still bring it back.
+    LeftBehind,
 }
 
 impl TurnState {
     pub fn is_taken_back(self) -> bool {
-        matches!(self, Self::Undone | Self::Rewound)
+        matches!(self, Self::Undone | Self::Rewound) || self.is_past_redo()
+    }
+
+    pub fn is_past_redo(self) -> bool {
+        matches!(self, Self::Abandoned | Self::LeftBehind)
     }
 }
 
-const STATES: [(TurnState, &str); 5] = [
+const STATES: [(TurnState, &str); 7] = [
     (TurnState::Open, "open"),
     (TurnState::Done, "done"),
     (TurnState::Partial, "partial"),
     (TurnState::Undone, "undone"),
     (TurnState::Rewound, "rewound"),
+    (TurnState::Abandoned, "abandoned"),
+    (TurnState::LeftBehind, "left"),
 ];
 
 /// A turn in the store. All of this is in the name of its file.
@@ -102,6 +112,10 @@ impl Turn {
     fn file_name(&self) -> String {
         let extension = STATES.iter().find(|(state, _)| *state == self.state).map_or("", |(_, name)| name);
         format!("{}-{}-{}.{extension}", self.micros, self.anchor.record, self.anchor.conversation)
+    }
+
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.micros < other.micros
     }
 
     pub fn with_state(&self, state: TurnState) -> Self {

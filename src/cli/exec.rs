@@ -33,6 +33,7 @@ pub async fn run(Handle { ops, mut events }: Handle, prompt: Input, json: bool) 
                 }
                 reply += text;
             }
+            Event::Diff { .. } => out.progress(&event),
             Event::ReplyEnd => reply_is_whole = true,
             Event::ReplyDropped => reply.clear(),
             Event::CallStart(call) if call.agent.is_none() => {

@@ -178,3 +178,30 @@ fn hard_cases_end_with_the_right_files() {
         assert_eq!(scene.sh("grep -rH . * | sort | xargs").trim(), expected, "{printed}");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn redo_never_brings_back_a_turn_that_a_later_one_has_replaced() {
+    for take_back in ["/undo", "/rewind 1 files"] {
+        let model = Model::start([run("touch one"), say("1"), run("touch two"), say("2")]);
+        let scene = Scene::trusting(&model);
+        has!(scene.plain(&format!("a\n{take_back}\nb\n/undo\n/redo\n/redo")), "nothing to redo");
+        assert!(scene.exists("two") && !scene.exists("one"), "{take_back}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn an_undo_that_is_blocked_says_so_and_can_be_tried_once_more() {
+    let model = Model::start([run("touch first"), say("1"), run("echo 1 >one"), say("2")]);
+    let scene = Scene::trusting(&model);
+    has!(scene.plain("a\nb\n!echo mine >>one\n/undo"), "tries this turn once more"; ! "Took back");
+    has!(scene.peri(&["exec", "/diff", "all"], "").stdout, "one", "first");
+    scene.write("one", "1\n");
+    has!(scene.peri(&["exec", "/undo"], "").stderr, "Took back", "removed one");
+    scene.plain("/redo");
+    scene.write("one", "1\nmine\n");
+    let printed = scene.plain("/undo\n/undo\n/undo");
+    has!(printed, "goes on to the turn before", "removed first");
+    assert_eq!((scene.read("one"), model.requests().len()), ("1\nmine\n".into(), 4));
+}

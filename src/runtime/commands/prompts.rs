@@ -69,7 +69,13 @@ pub fn for_model(state: &State, line: &str) -> Option<ForModel> {
     let expansion = match (super::built_in(&name), own) {
         _ if parse(line).is_ok_and(|(command, _)| command.id == Name::Init) => Some(INIT.to_owned()),
         (None, Some(own)) => Some(state.secrets.mask_found(&own).into_owned()),
-        // `exec` has no other commands.
+        // A turn's last line names these, and `exec` has no other commands.
+        _ if parse(line).is_ok_and(|(command, arguments)| {
+            matches!((command.id, arguments), (Name::Diff, "" | "all") | (Name::Undo | Name::Redo, ""))
+        }) =>
+        {
+            return None;
+        }
         _ if !state.tools.outlives_turn() => None,
         (None, None)
             if !arguments.is_empty() && std::path::Path::new(line.split_whitespace().next()?).exists() =>

@@ -64,6 +64,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
     match restored {
         Some((restored, first)) => {
             let heading = match first {
+                _ if restored.is_blocked() => "No file could be rewound.".into(),
                 Some(first) if first <= chosen => "The files have been rewound.".into(),
                 Some(first) => format!(
                     "The files have been rewound to before message {first}. No earlier change has a checkpoint."

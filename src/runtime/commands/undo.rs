@@ -32,17 +32,32 @@ pub async fn diff(state: &State, agent: &Agent, arguments: &str) -> Done {
 }
 
 pub async fn step(state: &State, agent: &mut Agent, direction: Direction) -> Done {
-    let (verb, done) = match direction {
-        Direction::Undo => ("undo", "Took back a turn's changes to files. /redo brings them back."),
-        Direction::Redo => ("redo", "Brought back a turn's changes to files."),
-    };
+    let verb = if direction == Direction::Undo { "undo" } else { "redo" };
     let records = super::rewind::read_records(agent).await?;
     let branch = records.ancestry(records.last_id());
     match state.checkpoints.step(conversation(state, agent).await, direction, branch).await? {
-        Some(restored) => report(state, agent, &format!("/{verb}"), done, &restored),
+        Some(restored) => report(state, agent, &format!("/{verb}"), heading(direction, &restored), &restored),
         None => state.say(Level::Info, format!("There is nothing to {verb}.")),
     }
     Ok(())
+}
+
+fn heading(direction: Direction, restored: &Restored) -> &'static str {
+    match direction {
+        Direction::Undo if restored.can_retry => {
+            "Nothing could be taken back. /undo tries this turn once more."
+        }
+        Direction::Undo if restored.is_blocked() => {
+            "Nothing could be taken back. /undo goes on to the turn before."
+        }
+        Direction::Undo if restored.has_changed => {
+            "Took back a turn's changes to files. /redo brings them back."
+        }
+        Direction::Undo => "The files were already as before that turn. /undo goes on to the turn before.",
+        Direction::Redo if restored.is_blocked() => "Nothing could be brought back.",
+        Direction::Redo if restored.has_changed => "Brought back a turn's changes to files.",
+        Direction::Redo => "The files were already as after that turn.",
+    }
 }
 
 /// Tells the user and the model what `command` has done to the files.
