@@ -232,6 +232,7 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
         asker: asker.clone(),
         mcp: mcp.clone(),
         long_results: Default::default(),
+        turn_loads_secrets: false.into(),
         checkpoints: checkpoints.clone(),
         sandbox: sandbox.clone(),
         guidance: shared.guidance.subscribe(),

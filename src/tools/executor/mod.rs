@@ -58,6 +58,8 @@ pub struct Services {
     pub long_results: Mutex<RecentLogs>,
     pub checkpoints: Arc<Checkpoints>,
     pub sandbox: Arc<Sandbox>,
+    /// The user has let this turn's commands load the workspace's secret files.
+    pub turn_loads_secrets: std::sync::atomic::AtomicBool,
     pub guidance: tokio::sync::watch::Receiver<Arc<Guidance>>,
 }
 

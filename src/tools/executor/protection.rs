@@ -1,6 +1,7 @@
 //! Tells the sandbox what to protect in the workspace, before a command that may change it.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Context, Executor};
 use crate::approval::{Reason, Verdict, Workspace};
@@ -30,6 +31,7 @@ impl Executor {
     /// Has the sandbox catch up with the user's files, in the background. Call this as a turn begins.
     pub fn prepare_sandbox(&self) {
         self.services.sandbox.invalidate();
+        self.services.turn_loads_secrets.store(false, Relaxed);
         if let (ApprovalMode::Auto, Ok(shell)) = (self.services.settings.get().approve, self.backend.shell())
         {
             self.services.sandbox.prepare(shell);
@@ -56,7 +58,9 @@ impl Context {
         else {
             return Ok(true);
         };
+        leave.reads_secrets = services.turn_loads_secrets.load(Relaxed);
         if secrets.is_empty()
+            || leave.reads_secrets
             || services.settings.get().granted.loads_secrets.is_some()
             || !services.asker.is_attended()
         {
@@ -65,7 +69,10 @@ impl Context {
         let Some(answer) = self.ask_about_secrets(&secrets).await? else { return Ok(false) };
         match (Scope::of(&answer), answer) {
             (Some(scope), _) => self.grant(scope, |granted| granted.loads_secrets = Some(true)),
-            (_, Answer::Once) => leave.reads_secrets = true,
+            (_, Answer::Once) => {
+                leave.reads_secrets = true;
+                services.turn_loads_secrets.store(true, Relaxed);
+            }
             // Esc answers no as it stops the turn, which is no decision for the project.
             _ if self.cancel.is_cancelled() => return Err(ToolError::Interrupted),
             _ => self.grant(Scope::Project, |granted| granted.loads_secrets = Some(false)),
@@ -107,7 +114,7 @@ impl Context {
         let action = Action::Tool { name: "loading secrets".into(), detail: names.join("\n") };
         let waiting = first_line(self.reporter.call().action.heading().1, 80);
         let reason = &format!(
-            "`{waiting}` and later commands may need these. Their values are masked either way. After a no, commands in this project run without them"
+            "`{waiting}` and later commands may need these. Their values are masked either way. \"Once\" lasts for this turn. After a no, commands in this project run without them"
         );
         let mut question = self.executor.services.asker.question(action, reason);
         question.for_run = Some("Allow it until peri exits".into());
