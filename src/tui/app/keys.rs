@@ -188,6 +188,8 @@ impl App {
             _ => match asking.key(key, now, !self.composer.is_empty()) {
                 Reaction::Nothing => {}
                 Reaction::Answer(answer) => self.answer(answer, now),
+                Reaction::EndOfLine if self.composer.text().ends_with('\n') => {}
+                Reaction::EndOfLine => self.composer.insert("\n"),
                 Reaction::ForDraft(earlier) => {
                     self.composer.insert(&earlier.map(String::from).unwrap_or_default());
                     self.composer.key(key);

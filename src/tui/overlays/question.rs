@@ -54,6 +54,8 @@ pub enum Reaction {
     Answer(Answer),
     /// The key was not for the panel: type the held-back letter, if any, and then the key into the draft.
     ForDraft(Option<char>),
+    /// The user has finished a line of the draft, which cannot be sent while there is a question.
+    EndOfLine,
 }
 
 impl ApprovalPanel {
@@ -156,6 +158,10 @@ impl ApprovalPanel {
             }
             (KeyCode::Enter, _) if is_plain && is_armed && (self.moved || !has_draft) => {
                 return self.choose();
+            }
+            (KeyCode::Enter, _) if is_plain && has_draft => {
+                self.disarm(now);
+                return Reaction::EndOfLine;
             }
             (KeyCode::Enter | KeyCode::Up | KeyCode::Down, _) if is_plain => self.disarm(now),
             (KeyCode::Char(letter), Some(index)) => {

@@ -148,8 +148,14 @@ fn only_a_deliberate_key_answers_a_question() {
     {
         let mut rig = asked(millis);
         assert_eq!(rig.text(typed).after(5000).sent(), [], "{typed}");
-        assert_eq!(rig.app.composer.text(), typed.trim());
+        assert_eq!(rig.app.composer.text(), typed.trim_start());
     }
+    let mut rig = asked(900);
+    assert_eq!(rig.text("one\n\ntwo\n").after(5000).sent(), []);
+    assert_eq!(rig.app.composer.text(), "one\ntwo\n");
+    let mut rig = asked(900);
+    rig.text("/diff\n").events([Event::QuestionClosed { id: 1 }]).after(5000);
+    assert!(matches!(&rig.text("\n").sent()[..], [Op::Submit(Input::Slash(line))] if line.trim() == "/diff"));
     // A slow typist, who pauses before each key.
     assert_eq!(
         "okay\n"
