@@ -289,3 +289,10 @@ fn a_refused_summary_does_not_block_a_request_that_fits() {
         Scene::new().with_model(&model).flags(&["--set", "context-window=20000"]).plain("one\ntwo\n");
     has!(printed, "the model refused to write one", "Still here.");
 }
+
+#[test]
+fn a_web_page_in_place_of_an_answer_is_named_by_its_title() {
+    let page = "<!DOCTYPE html>\n<html><head><TITLE>Sign in</TITLE></head><body><p>Welcome</p></body></html>";
+    let model = Model::start([raw("405 Method Not Allowed\r\nContent-Type: text/html", page)]);
+    has!(Scene::trusting(&model).peri(&["exec", "go"], "").stderr, "a web page, \"Sign in\"", "address"; ! "<p>");
+}

@@ -128,6 +128,9 @@ impl Rejection {
             [&error["code"], &error["type"], &error["param"], &error["details"], &metadata["error_type"]];
         let codes: Vec<_> = codes.iter().filter(|code| !code.is_null()).map(ToString::to_string).collect();
         let words = format!("{message}, {}", codes.join(" ")).to_lowercase().replace('\n', ", ");
+        if let Some(title) = page_title(&message) {
+            message = format!("a web page, \"{title}\". The address may be wrong, or a proxy in the way");
+        }
         let header = |name: &str| response.headers.as_ref()?.get(name)?.to_str().ok();
         let http_status = response.status.filter(|status| !status.is_success()).map(|status| status.as_u16());
         let body_status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
@@ -225,6 +228,13 @@ impl Rejection {
     fn says(&self, phrases: &[&str]) -> bool {
         phrases.iter().any(|phrase| self.words.contains(phrase))
     }
+}
+
+/// The title of `body`, if it is HTML.
+fn page_title(body: &str) -> Option<String> {
+    let rest = body.trim_start().strip_prefix('<')?;
+    let start = rest.to_ascii_lowercase().find("<title>")? + "<title>".len();
+    Some(rest[start..].split('<').next()?.trim().to_owned())
 }
 
 /// The error object, wherever this provider puts it.
