@@ -37,6 +37,11 @@ impl Verdict {
         self.denied_by.is_none() && self.concerns.is_empty()
     }
 
+    /// Whether the call would be asked about in every mode.
+    pub fn has_trap(&self) -> bool {
+        self.concerns.iter().any(|concern| matches!(concern.reason, Reason::Trap(_)))
+    }
+
     /// Whether a wider sandbox might do instead.
     pub fn leaves_sandbox(&self) -> bool {
         self.concerns.last().is_some_and(|concern| concern.reason == Reason::LeavesSandbox)
@@ -141,7 +146,7 @@ pub enum Reason {
     #[error("git's configuration could not be checked")]
     UnclearConfiguration,
 
-    #[error("it may change the repository, which /undo does not take back")]
+    #[error("this may change the repository, and /undo cannot take that back")]
     WritesGit,
     #[error(
         "a rule allows that in a call of its own, but here the rest of the line would get the same access"
@@ -151,7 +156,7 @@ pub enum Reason {
     LeavesSandbox,
     #[error("it goes on running after peri has exited")]
     OutlivesPeri,
-    #[error("{0} decides what runs, or could not be brought back")]
+    #[error("{0} is protected, as are all files that decide which programs run or that /undo cannot restore")]
     Protected(String),
 
     /// A dangerous mistake, which is asked about in every mode.

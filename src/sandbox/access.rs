@@ -234,7 +234,7 @@ impl Sandbox {
                 ),
             };
             let text = format!(
-                "{path} appeared while a command was in the sandbox, which may not create what decides which programs run. {outcome}"
+                "{path} appeared while a command was in the sandbox. It can make other programs run code, so commands may not create it. {outcome}"
             );
             self.surroundings.events.notice(Level::Warning, format!("{text}{undoing}"));
             self.protection.lock().notes.push(format!(

@@ -155,7 +155,7 @@ pub fn about_path(path: &Path, fault: Fault, policy: &Policy, covers: &Views) ->
             shown(place)
         )),
         (Some((place, _)), _) if may_be_write => Some(format!(
-            "{} is read-only, because it decides what runs, is too large to undo, or shares hard links with other projects. To change it, use edit_file or {LEAVE}.",
+            "{} is read-only, as is any file that decides which programs run, is too large to undo, or has a hard link elsewhere. To change it, use edit_file or {LEAVE}.",
             shown(place)
         )),
         (_, (_, View::Read | View::Cache | View::Passage)) if may_be_write => Some(format!(

@@ -119,7 +119,7 @@ impl SettingsStore {
         let describe = |name: &str| {
             let value = match values.get(name) {
                 // The values of headers and MCP servers may hold tokens.
-                Some(Value::Table(table)) => {
+                Some(Value::Table(table)) if !table.is_empty() => {
                     Value::from(table.keys().cloned().collect::<Vec<_>>()).to_string()
                 }
                 Some(Value::String(url)) if name == "base-url" => {

@@ -272,10 +272,10 @@ async fn run_without_agent(state: &Arc<State>, command: &Command, arguments: &st
 
 fn help() -> String {
     let line = |command: &Command| {
-        format!("{:<42} {}", format!("/{} {}", command.name, command.arguments), command.help)
+        format!("{:<42}  {}", format!("/{} {}", command.name, command.arguments), command.help)
     };
     let lines: Vec<_> = COMMANDS.iter().map(line).collect();
-    format!("{}\n{:<42} Run it yourself in the selected shell", lines.join("\n"), "!COMMAND")
+    format!("{}\n{:<42}  Run it yourself in the selected shell", lines.join("\n"), "!COMMAND")
 }
 
 fn status(state: &State) -> String {

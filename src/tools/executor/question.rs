@@ -103,7 +103,7 @@ fn offers(grant: &Grant) -> (Option<String>, Option<String>) {
 /// What would let a call through when nobody can be asked.
 fn remedy(mode: ApprovalMode, verdict: &Verdict) -> String {
     match &verdict.grant {
-        _ if mode == ApprovalMode::All => "Correct the command.".into(),
+        _ if mode == ApprovalMode::All || verdict.has_trap() => "Correct the command.".into(),
         Some(Grant::Edits) => "The user can allow it with --approve edits or --approve all.".into(),
         Some(Grant::Rules(rules)) => {
             let flags: Vec<_> = rules.iter().map(|rule| format!("--set allow='{rule}'")).collect();

@@ -15,7 +15,7 @@ fn a_commit_asks_and_can_be_allowed_but_not_for_its_neighbours() {
     let mut tui = scene.tui();
     has!(
         tui.keys("go\r").wait_for_question(),
-        "/undo does not take back",
+        "/undo cannot take that back",
         "Always allow `git add`, `git commit`"
     );
     has!(tui.keys("a").wait_for("./anything; git add"); ! "Always allow");
@@ -184,4 +184,17 @@ fn an_approved_git_command_asks_nothing_about_secrets() {
     tui.keys("go\r").wait_for_question();
     tui.keys("y").wait_for("Done.");
     has!(model.results()[0], "Exit Code: 0");
+}
+
+#[test]
+fn leave_to_load_dotenv_once_lasts_for_that_turn() {
+    let load = || run(". ./.env; echo \"using $API_TOKEN\"");
+    let model = Model::start([load(), load(), say("Loaded."), load()]);
+    let scene = project(&model);
+    scene.write(".env", "API_TOKEN=dummy-value-123\n");
+    let mut tui = scene.tui();
+    tui.keys("go\r").wait_for_question();
+    tui.keys("y").wait_for("Loaded.");
+    has!(model.results()[1], "using [masked API_TOKEN]");
+    has!(tui.keys("again\r").wait_for_question(), "loading secrets?");
 }
