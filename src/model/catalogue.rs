@@ -10,10 +10,7 @@ use super::provider::Api;
 /// Starts reading the catalogue, which takes milliseconds, so that this overlaps with starting up.
 pub fn warm_up() {
     // Without a thread, the catalogue is loaded when it is first needed.
-    let _ = std::thread::Builder::new().spawn(|| {
-        Catalog::builtin();
-        crate::process::release_freed_memory();
-    });
+    let _ = std::thread::Builder::new().spawn(Catalog::builtin);
 }
 
 /// A model's name as its words and version numbers: `claude-opus-5-6` is `[claude, opus]` and `[5, 6]`.

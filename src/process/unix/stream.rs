@@ -55,45 +55,9 @@ pub struct Output(Arc<Stream>);
 pub(super) struct Stream {
     fd: AsyncFd<OwnedFd>,
     is_terminal: bool,
-    flood: Mutex<Flood>,
     /// What the command wrote while peri was stopped, which comes before anything that is in `fd`.
     pub spools: Mutex<VecDeque<File>>,
     pub spooled: Notify,
-}
-
-/// Notices when a pipe carries so much that it is worth reading in long pieces. The count starts again when a
-/// pause has brought nothing.
-#[derive(Default)]
-struct Flood {
-    bytes: u64,
-    /// The pipe has been made large enough that its writer goes on during a pause.
-    is_roomy: bool,
-}
-
-impl Flood {
-    const START: u64 = 1 << 20;
-    /// Too short for the runtime's timers, and for anyone to notice that its thread has slept.
-    const PAUSE: Duration = Duration::from_micros(50);
-
-    /// Counts `length` bytes that were read from `pipe`. Returns whether to pause for more.
-    fn note(&mut self, pipe: BorrowedFd, length: usize) -> bool {
-        let before = self.bytes;
-        self.bytes += length as u64;
-        if before < Self::START && self.bytes >= Self::START {
-            self.is_roomy = enlarge(pipe);
-        }
-        self.is_roomy
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn enlarge(pipe: BorrowedFd) -> bool {
-    rustix::pipe::fcntl_setpipe_size(pipe, 512 << 10).is_ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn enlarge(_: BorrowedFd) -> bool {
-    false
 }
 
 /// Every stream in the process, since stopping it affects all of its runtimes.
@@ -116,23 +80,13 @@ impl Stream {
                 _ => spools.pop_front(),
             };
         }
-        let first = rustix::io::read(self.descriptor(), &mut *buffer)?;
-        let mut length = first;
-        // A flood is much cheaper to take in long pieces. A pseudo-terminal gives 4 kB at a time, and a pipe that is kept
-        // empty gives each write by itself.
-        let pauses =
-            self.flood.lock().note(self.descriptor(), length) && (1..buffer.len() / 4).contains(&length);
-        if pauses {
-            std::thread::sleep(Flood::PAUSE);
-        }
-        while (self.is_terminal || pauses)
+        let mut length = rustix::io::read(self.descriptor(), &mut *buffer)?;
+        // A pseudo-terminal gives 4 kB at a time, and a flood is much cheaper to take in long pieces.
+        while self.is_terminal
             && (1..buffer.len()).contains(&length)
             && let Ok(more @ 1..) = rustix::io::read(self.descriptor(), &mut buffer[length..])
         {
             length += more;
-        }
-        if pauses && length == first {
-            *self.flood.lock() = Flood::default();
         }
         Ok(length)
     }
@@ -146,13 +100,7 @@ impl Output {
     pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
         let is_terminal = rustix::termios::isatty(&fd);
         let fd = register_stream(fd, Interest::READABLE)?;
-        let stream = Arc::new(Stream {
-            fd,
-            is_terminal,
-            flood: Mutex::default(),
-            spools: Mutex::default(),
-            spooled: Notify::new(),
-        });
+        let stream = Arc::new(Stream { fd, is_terminal, spools: Mutex::default(), spooled: Notify::new() });
         let mut streams = STREAMS.lock();
         streams.retain(|stream| stream.strong_count() > 0);
         streams.push(Arc::downgrade(&stream));
