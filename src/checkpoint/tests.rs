@@ -114,6 +114,34 @@ proptest! {
     }
 
     #[test]
+    fn undo_and_redo_follow_two_stacks_whatever_comes_between(steps in prop::collection::vec(0..3u8, 1..14)) {
+        let project = Project::new();
+        let (mut done, mut undone) = (Vec::new(), Vec::new());
+        for (number, step) in steps.into_iter().enumerate() {
+            let (direction, from, to) = match step {
+                0 => {
+                    let path = project.root.join(number.to_string());
+                    project.turn(|| fs::write(&path, "").unwrap());
+                    done.push(path);
+                    undone.clear();
+                    continue;
+                }
+                1 => (Direction::Undo, &mut done, &mut undone),
+                _ => (Direction::Redo, &mut undone, &mut done),
+            };
+            match from.pop() {
+                Some(path) => {
+                    to.push(path);
+                    project.step(direction);
+                }
+                None => prop_assert!(project.recorder().next_turn("", direction, &[]).unwrap().is_none()),
+            }
+            prop_assert!(done.iter().all(|path| path.exists()));
+            prop_assert_eq!(fs::read_dir(&project.root).unwrap().count(), done.len());
+        }
+    }
+
+    #[test]
     fn a_damaged_store_never_writes_what_was_not_there(
         damage in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index, Option<u8>)>(), 1..4),
     ) {
