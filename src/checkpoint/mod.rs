@@ -22,7 +22,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use recorder::{Direction, Route};
+pub use recorder::{Attempt, Direction, Rewound, Route};
 pub use restore::Restored;
 pub use store::Anchor;
 pub use tracked::Git;
@@ -215,9 +215,17 @@ impl Checkpoints {
         }
     }
 
-    /// The conversation of the project's latest turn that changed files.
-    pub async fn latest_conversation(&self) -> Option<String> {
-        self.run(|recorder| Ok(recorder.store.turns().pop())).await.ok()?.map(|turn| turn.anchor.conversation)
+    /// `own` if it has changed files, and otherwise the conversation that was the latest to.
+    pub async fn own_or_latest(&self, own: &str) -> String {
+        let mut turns = self.run(|recorder| Ok(recorder.store.turns())).await.unwrap_or_default();
+        let has_own = turns.iter().any(|turn| turn.anchor.conversation == own);
+        turns.pop().filter(|_| !has_own).map_or_else(|| own.to_owned(), |turn| turn.anchor.conversation)
+    }
+
+    /// Closes a turn of `conversation` during which peri was killed, before more changes are counted as that turn's.
+    pub async fn resume(&self, conversation: String) {
+        // An error comes up again when the turn is wanted.
+        let _ = self.run(move |recorder| recorder.turns(&conversation)).await;
     }
 
     /// Takes back or repeats one turn. Returns `None` if there is none. `branch` lists the records that lead to the present.
@@ -226,39 +234,32 @@ impl Checkpoints {
         conversation: String,
         direction: Direction,
         branch: Vec<u64>,
-    ) -> Result<Option<Restored>, CheckpointError> {
+    ) -> Result<Option<Attempt<Restored>>, CheckpointError> {
         self.end_turn().await;
         // Said once, since the user would otherwise take an earlier turn's undo for this one's.
         if let Some(failure) = self.state.lock().await.failure.take_if(|_| direction == Direction::Undo) {
             return Err(failure);
         }
         let stepping = self.run(move |recorder| {
-            let Some(turn) = recorder.next_turn(&conversation, direction, &branch)? else { return Ok(None) };
-            let mut report = Restored::default();
-            recorder.restore(turn, direction.goal(), &mut report)?;
-            Ok(Some(report))
+            let turn = recorder.next_turn(&conversation, direction, &branch)?;
+            turn.map(|turn| recorder.step(turn, direction)).transpose()
         });
         stepping.await
     }
 
-    /// Makes the files those of another place in the conversation. Also returns the first record that has a checkpoint.
+    /// Makes the files those of another place in the conversation.
     pub async fn rewind(
         &self,
         conversation: String,
         route: Route,
-    ) -> Result<(Restored, Option<u64>), CheckpointError> {
+    ) -> Result<Attempt<Rewound>, CheckpointError> {
         self.end_turn().await;
         let is_passed = |turn: &Anchor| turn.conversation == conversation && route.takes_back(turn.record);
         if self.recorder.is_ok() && self.state.lock().await.unrecorded.iter().any(is_passed) {
             self.events
                 .notice(Level::Warning, "A turn's changes have no checkpoint, and so are not rewound.");
         }
-        let rewinding = self.run(move |recorder| {
-            let mut report = Restored::default();
-            let first = recorder.rewind(&conversation, &route, &mut report)?;
-            Ok((report, first))
-        });
-        rewinding.await
+        self.run(move |recorder| recorder.rewind(&conversation, &route)).await
     }
 
     /// The changes of the last turn that is in effect, or with `all` of every such turn.

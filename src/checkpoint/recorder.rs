@@ -64,6 +64,21 @@ impl Direction {
     }
 }
 
+/// What comes of being told to change the files.
+pub enum Attempt<T> {
+    Made(T),
+    /// Nothing was done this once, since some changes to these files may be the user's own.
+    Doubtful(Vec<String>),
+}
+
+pub struct Rewound {
+    pub restored: Restored,
+    /// The first record that has a turn.
+    pub first_recorded: Option<u64>,
+    /// The destination had a turn that the user has since undone, which stays so.
+    pub lacks_undone: bool,
+}
+
 /// A rewind, in terms of the IDs of a conversation's records.
 pub struct Route {
     /// Those that lead to the present.
@@ -137,7 +152,7 @@ impl Recorder {
         drop(running);
         // A build or a commit alone is nothing to take back, or to stand between `/undo` and the turn before.
         let matters = changes.iter().any(|change| !change.is_routine());
-        self.store.close_turn(&turn, if matters { &changes } else { &[] })?;
+        self.store.close_turn(&turn, TurnState::Done, if matters { &changes } else { &[] })?;
         Ok(changes)
     }
 
@@ -150,7 +165,7 @@ impl Recorder {
         let is_open = |turn: &Turn| turn.state == TurnState::Open && turn.anchor.conversation == conversation;
         for turn in self.store.turns().into_iter().filter(is_open) {
             if let Some(before) = self.store.abandoned_snapshot(&turn) {
-                self.store.close_turn(&turn, &before.changes_to(&*now()?, &self.root))?;
+                self.store.close_turn(&turn, TurnState::CutOff, &before.changes_to(&*now()?, &self.root))?;
             }
         }
         Ok(())
@@ -179,39 +194,67 @@ impl Recorder {
         let mut turns = turns.into_iter().rev();
         Ok(match direction {
             Direction::Undo => turns.find(|turn| !turn.state.is_taken_back()),
-            Direction::Redo => turns.take_while(|turn| turn.state != TurnState::Done).last(),
+            Direction::Redo => {
+                turns.take_while(|turn| !matches!(turn.state, TurnState::Done | TurnState::CutOff)).last()
+            }
         })
     }
 
-    /// Makes the files what they were at another place in the conversation. Returns the first record that has a turn.
-    pub fn rewind(
-        &self,
-        conversation: &str,
-        route: &Route,
-        report: &mut Restored,
-    ) -> io::Result<Option<u64>> {
-        let turns = self.turns(conversation)?;
-        for turn in turns
-            .iter()
-            .rev()
-            .filter(|turn| !turn.state.is_taken_back() && route.takes_back(turn.anchor.record))
-        {
-            self.restore(turn.clone(), TurnState::Rewound, report)?;
+    /// Takes back or repeats one turn.
+    pub fn step(&self, turn: Turn, direction: Direction) -> io::Result<Attempt<Restored>> {
+        let mut turns = [turn];
+        let doubtful = self.disclose_cut_off(&mut turns)?;
+        let [turn] = turns;
+        doubtful.map_or_else(
+            || self.restore(turn, direction.goal()).map(Attempt::Made),
+            |paths| Ok(Attempt::Doubtful(paths)),
+        )
+    }
+
+    /// Names the files that the cut-off ones among `turns` have changed, if any. From now on they count as any other turn.
+    fn disclose_cut_off(&self, turns: &mut [Turn]) -> io::Result<Option<Vec<String>>> {
+        let mut paths = Vec::new();
+        for turn in turns.iter_mut().filter(|turn| turn.state == TurnState::CutOff) {
+            paths.extend(
+                self.store.changes(turn)?.iter().filter(|change| change.is_of_file()).map(Change::name),
+            );
+            self.store.set_state(turn, TurnState::Done)?;
+        }
+        Ok(Some(paths).filter(|paths| !paths.is_empty()))
+    }
+
+    /// Makes the files what they were at another place in the conversation.
+    pub fn rewind(&self, conversation: &str, route: &Route) -> io::Result<Attempt<Rewound>> {
+        let mut unwanted = self.turns(conversation)?;
+        unwanted.retain(|turn| !turn.state.is_taken_back() && route.takes_back(turn.anchor.record));
+        if let Some(paths) = self.disclose_cut_off(&mut unwanted)? {
+            return Ok(Attempt::Doubtful(paths));
+        }
+        let mut restored = Restored::default();
+        let mut restore = |turn: Turn, goal| self.restore(turn, goal).map(|step| restored.follow_with(step));
+        for turn in unwanted.into_iter().rev() {
+            restore(turn, TurnState::Rewound)?;
         }
         // Taking a turn back can change the state of others.
         let turns = self.turns(conversation)?;
-        // What the user took back with `/undo` stays so.
-        let is_missing = |turn: &&Turn| {
-            matches!(turn.state, TurnState::Rewound | TurnState::LeftBehind | TurnState::Partial)
-        };
-        for turn in turns.iter().filter(is_missing).filter(|turn| route.to.contains(&turn.anchor.record)) {
-            self.restore(turn.clone(), TurnState::Done, report)?;
+        let mut lacks_undone = false;
+        for turn in turns.iter().filter(|turn| route.to.contains(&turn.anchor.record)) {
+            match turn.state {
+                TurnState::Rewound | TurnState::LeftBehind | TurnState::Partial => {
+                    restore(turn.clone(), TurnState::Done)?
+                }
+                TurnState::Undone | TurnState::Abandoned => {
+                    lacks_undone |= !route.takes_back(turn.anchor.record)
+                }
+                TurnState::Open | TurnState::Done | TurnState::CutOff => {}
+            }
         }
-        Ok(turns.first().map(|turn| turn.anchor.record))
+        let first_recorded = turns.first().map(|turn| turn.anchor.record);
+        Ok(Attempt::Made(Rewound { restored, first_recorded, lacks_undone }))
     }
 
     /// Takes `turn` back or repeats it, whichever leads to the state `goal`.
-    pub fn restore(&self, mut turn: Turn, goal: TurnState, report: &mut Restored) -> io::Result<()> {
+    pub fn restore(&self, mut turn: Turn, goal: TurnState) -> io::Result<Restored> {
         let _lease = self.store.lease()?;
         // Otherwise a workspace that has been renamed would be made again.
         self.root.metadata()?;
@@ -222,10 +265,14 @@ impl Recorder {
         }
         let is_first_try = turn.state != TurnState::Partial;
         self.store.set_state(&mut turn, TurnState::Partial)?;
-        restore::apply(&self.root, &self.store, &changes, report);
+        let mut report = Restored::default();
+        restore::apply(&self.root, &self.store, &changes, &mut report);
         // The user may clear the way and try again. After that, the turn must not block the way to earlier ones.
         report.can_retry = goal == TurnState::Undone && is_first_try && report.is_blocked();
-        if report.can_retry { Ok(()) } else { self.store.set_state(&mut turn, goal) }
+        if !report.can_retry {
+            self.store.set_state(&mut turn, goal)?;
+        }
+        Ok(report)
     }
 
     /// While `turn` is in effect, it hides from `/redo` the turns that were taken back before it. They must stay hidden

@@ -31,6 +31,19 @@ pub struct Restored {
 }
 
 impl Restored {
+    /// Adds a later restore, so that each path is listed once, with what happened to it last.
+    pub fn follow_with(&mut self, later: Self) {
+        let left_alone = later.left_alone.iter().map(|(path, _)| path);
+        let again: HashSet<_> = later.written.iter().chain(&later.removed).chain(left_alone).collect();
+        self.written.retain(|path| !again.contains(path));
+        self.removed.retain(|path| !again.contains(path));
+        self.left_alone.retain(|(path, _)| !again.contains(path));
+        self.written.extend(later.written);
+        self.removed.extend(later.removed);
+        self.left_alone.extend(later.left_alone);
+        self.has_changed |= later.has_changed;
+    }
+
     /// There was something to do, and none of it could be done.
     pub fn is_blocked(&self) -> bool {
         !self.has_changed && !self.left_alone.is_empty()

@@ -53,6 +53,8 @@ pub enum TurnState {
     /// Only the snapshot from before the turn has been saved.
     Open,
     Done,
+    /// Closed some time after peri was killed, so its changes may include the user's own.
+    CutOff,
     /// An undo or a redo has begun, and either can finish the job.
     Partial,
     Undone,
@@ -74,9 +76,10 @@ impl TurnState {
     }
 }
 
-const STATES: [(TurnState, &str); 7] = [
+const STATES: [(TurnState, &str); 8] = [
     (TurnState::Open, "open"),
     (TurnState::Done, "done"),
+    (TurnState::CutOff, "cut"),
     (TurnState::Partial, "partial"),
     (TurnState::Undone, "undone"),
     (TurnState::Rewound, "rewound"),
@@ -227,9 +230,9 @@ impl Store {
     }
 
     /// Saves what an open turn has changed. A turn that changed nothing is forgotten.
-    pub fn close_turn(&self, turn: &Turn, changes: &[Change]) -> io::Result<()> {
+    pub fn close_turn(&self, turn: &Turn, state: TurnState, changes: &[Change]) -> io::Result<()> {
         if !changes.is_empty() {
-            write(&self.turn_path(&turn.with_state(TurnState::Done)), &changes)?;
+            write(&self.turn_path(&turn.with_state(state)), &changes)?;
         }
         fs::remove_file(self.turn_path(turn))
     }

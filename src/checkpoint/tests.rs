@@ -36,11 +36,7 @@ impl Project {
 
     fn step(&self, direction: Direction) -> Restored {
         let recorder = self.recorder();
-        let mut report = Restored::default();
-        recorder
-            .restore(recorder.next_turn("", direction, &[]).unwrap().unwrap(), direction.goal(), &mut report)
-            .unwrap();
-        report
+        recorder.restore(recorder.next_turn("", direction, &[]).unwrap().unwrap(), direction.goal()).unwrap()
     }
 
     /// Every path with its kind, mode and contents, found without the code under test.
@@ -167,7 +163,7 @@ proptest! {
         }
         let recorder = project.recorder();
         if let Ok(Some(turn)) = recorder.next_turn("", Direction::Undo, &[]) {
-            let _ = recorder.restore(turn, Direction::Undo.goal(), &mut Restored::default());
+            let _ = recorder.restore(turn, Direction::Undo.goal());
         }
         let now = project.tree();
         for path in now.keys().chain(after.keys()) {

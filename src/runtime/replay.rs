@@ -13,7 +13,8 @@ use crate::protocol::Shown;
 use crate::protocol::{Call, CallEnd, Event, Level};
 
 const RESUMED: &str = "This conversation has been resumed. The shell choice and jobs from before were not restored: \
-    the execution context names the current shell, and earlier job IDs and log files are gone.";
+    the execution context names the current shell, and earlier job IDs and log files are gone. \
+    Files may have been changed or put back since.";
 const NEVER_ABORTED: &str = "a panic ends the process, and the task is never aborted";
 
 pub fn begin(state: &State, agent: &mut Agent) {
@@ -54,6 +55,7 @@ pub async fn resume(
     let Opened { journal, records, began_in } = opened;
     let (path, head) = (journal.path().to_owned(), journal.head());
     let damaged = recall(state, agent, journal, records, head, showing).await?;
+    state.checkpoints.resume(agent.conversation.id().to_owned()).await;
     if damaged > 0 {
         state.say(Level::Warning, format!("{damaged} damaged record(s) in {} were skipped.", path.display()));
     }

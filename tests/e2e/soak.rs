@@ -151,6 +151,6 @@ fn kill_in_the_sandbox(round: u64) {
     let sent = model.requests().last().unwrap().said_by("tool").len();
     eventually(&format!("round {round} to leave nothing"), PATIENCE, || has_left_nothing(&scene));
     assert!(scene.stored_text().matches(r#"{"result":"#).count() >= sent, "round {round}");
-    scene.peri(&["--plain"], "/undo");
+    scene.peri(&["--plain"], "/undo\n/undo");
     assert_eq!(scene.sh("ls; cat kept moved"), "kept\nmoved\noldold", "round {round}");
 }

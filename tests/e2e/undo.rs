@@ -141,6 +141,7 @@ fn a_kill_during_a_checkpoint_or_an_undo_loses_nothing() {
         }
         kill_after("go", &|| _ = scene.pid("../changed"));
         let after = tree();
+        has!(scene.plain("/undo"), "peri was killed", "changed d1");
         kill_after("/undo", &|| {
             eventually("the undo begins", PATIENCE, || !scene.exists("new/xaa") || !scene.exists("new/xlk"))
         });
@@ -204,4 +205,44 @@ fn an_undo_that_is_blocked_says_so_and_can_be_tried_once_more() {
     let printed = scene.plain("/undo\n/undo\n/undo");
     has!(printed, "goes on to the turn before", "removed first");
     assert_eq!((scene.read("one"), model.requests().len()), ("1\nmine\n".into(), 4));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_turn_that_was_killed_ends_when_it_is_resumed_and_is_not_undone_unseen() {
+    let model = Model::start([run("echo $$ >made; sleep 600")]);
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
+    script.send("go");
+    scene.pid("made");
+    script.kill();
+    scene.write("mine", "");
+    let resumed = |lines: &str| scene.peri(&["--plain", "--continue"], lines).stdout;
+    has!(resumed("!touch later\n/rewind 1 files"), "peri was killed", "changed made", "changed mine"; ! "changed later");
+    assert!(scene.exists("made") && scene.exists("mine"));
+    has!(resumed("/undo"), "removed made"; ! "removed later");
+}
+
+#[test]
+#[cfg(unix)]
+fn after_a_restart_undo_reaches_the_last_conversation_and_leaves_no_note_in_the_new_one() {
+    let model = Model::start([run("touch made")]);
+    let scene = Scene::trusting(&model);
+    scene.exec();
+    has!(scene.plain("!true\n/undo\nhello"), "removed made");
+    has!(model.last().text(); ! "The user ran /undo");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_rewind_lists_each_file_once_and_says_that_undone_turns_stay_so() {
+    let model = Model::start([1, 2, 3].into_iter().flat_map(|n| [run(&format!("echo {n} >>a")), say("Ok.")]));
+    let scene = Scene::trusting(&model);
+    scene.write("a", "0\n");
+    let printed = scene.plain("x\ny\nz\n/rewind 1 files");
+    assert_eq!(printed.matches("restored a").count(), 1, "{printed}");
+    let resumed = |lines: &str| scene.peri(&["--plain", "--continue"], lines).stdout;
+    has!(resumed("/rewind 9 files"); ! "/undo has not");
+    has!(resumed("/undo\n/rewind 9 files"), "/undo has not been brought back");
+    assert_eq!(scene.read("a"), "0\n1\n");
 }

@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 
 use super::{Done, Failure, Name, split, undo, usage};
 use crate::agent::Agent;
-use crate::checkpoint::Route;
+use crate::checkpoint::{Attempt, Rewound, Route};
 use crate::history::Records;
 use crate::model::Message;
 use crate::output::first_line;
@@ -46,7 +46,13 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
     if moves_files {
         let [from, to] = [records.last_id(), target].map(|id| records.ancestry(id));
         let route = Route { from, to, latest: chosen - u64::from(draft.is_some()) };
-        restored = Some(state.checkpoints.rewind(agent.conversation.id().to_owned(), route).await?);
+        match state.checkpoints.rewind(agent.conversation.id().to_owned(), route).await? {
+            Attempt::Made(rewound) => restored = Some(rewound),
+            Attempt::Doubtful(paths) => {
+                undo::warn_of_doubt(state, &paths);
+                return Ok(());
+            }
+        }
     }
     if moves_conversation && let Some(journal) = agent.conversation.journal().take() {
         state.events.send(Event::Conversation { id: journal.id.clone() });
@@ -62,8 +68,8 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
         }
     }
     match restored {
-        Some((restored, first)) => {
-            let heading = match first {
+        Some(Rewound { restored, first_recorded, lacks_undone }) => {
+            let mut heading: String = match first_recorded {
                 _ if restored.is_blocked() => "No file could be rewound.".into(),
                 Some(first) if first <= chosen => "The files have been rewound.".into(),
                 Some(first) => format!(
@@ -71,7 +77,10 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
                 ),
                 None => "The files are as they were: no change in this conversation has a checkpoint.".into(),
             };
-            undo::report(state, agent, "/rewind", &heading, &restored);
+            if lacks_undone {
+                heading += " What you took back with /undo has not been brought back.";
+            }
+            undo::tell_model(agent, "/rewind", &undo::report(state, &heading, &restored));
         }
         None => agent.conversation.push_later(Message::note(FILES_KEPT)),
     }
