@@ -64,6 +64,11 @@ impl Job {
     pub fn describe_kept(&self) -> Option<String> {
         let Worker::Command { pid, .. } = self.worker else { return None };
         let log = self.kept.borrow().clone()?;
-        Some(format!("{} (pid {pid}, log {})", first_line(&self.label.command, 60), log.display()))
+        Some(format!(
+            "{} ({} {pid}, log {})",
+            first_line(&self.label.command, 60),
+            if cfg!(unix) { "process group" } else { "pid" },
+            log.display()
+        ))
     }
 }

@@ -42,7 +42,7 @@ pub enum JobError {
     Unknown { id: String, candidates: String },
     #[error("`{id}` could mean several jobs:\n{candidates}")]
     Ambiguous { id: String, candidates: String },
-    #[error("several jobs are running, so give task_id:\n{0}")]
+    #[error("several jobs are running, so say which (task_id):\n{0}")]
     Several(String),
     #[error("{id} cannot be kept: {reason}")]
     NotKept { id: String, reason: String },

@@ -130,7 +130,10 @@ impl Mcp {
         {
             return Err(McpError::new(
                 server,
-                format!("ended before it answered: it {}", last_words.replace('\n', ": ")),
+                format!(
+                    "ended before it answered{}",
+                    last_words.trim_start_matches("has ended").replace('\n', ": ")
+                ),
             ));
         }
         let is_unreachable = matches!(answer, Err(ServiceError::TransportSend(_)));

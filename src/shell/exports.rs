@@ -67,9 +67,11 @@ impl Exports {
 
     /// Does what a Python environment's `deactivate` would. Returns false if no such environment is active.
     pub fn leave_virtual_environment(&self) -> bool {
-        let is_active = self.host().variable(VIRTUAL_ENV).is_some();
+        let host = self.host();
+        let is_active = host.variable(VIRTUAL_ENV).is_some();
         if is_active {
-            self.add(ACTIVATED.iter().map(|&name| (name.to_owned(), None)).collect());
+            let set = ACTIVATED.iter().filter(|name| host.variable(name).is_some());
+            self.add(set.map(|&name| (name.to_owned(), None)).collect());
         }
         is_active
     }

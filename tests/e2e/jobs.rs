@@ -311,3 +311,13 @@ fn what_comes_before_a_backgrounded_command_runs_first_unless_there_is_no_room()
     has!(model.results()[2], "which is the limit");
     assert!(!scene.exists("g"));
 }
+
+#[test]
+fn task_end_needs_no_id_for_the_only_job() {
+    let scene = Scene::new();
+    let mut script = scene.script();
+    script.send("!sh -c 'echo $$ >pid; exec sleep 600' &").until("job_");
+    let pid = scene.pid("pid");
+    script.send("/task end");
+    eventually("the job to end", PATIENCE, || !is_alive(pid));
+}

@@ -13,7 +13,7 @@ const SERVER: &str =
 fn assert_lives_on(scene: &Scene, text: &str) {
     let pid = scene.pid("pid");
     let log = text
-        .split(&format!("(pid {pid}, log "))
+        .split(&format!("(process group {pid}, log "))
         .nth(1)
         .unwrap_or_else(|| panic!("{text}"))
         .split(')')

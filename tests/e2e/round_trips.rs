@@ -114,7 +114,7 @@ fn pythons_output_arrives_and_a_wait_gives_only_what_is_new() {
     has!(results[1], "listening\n");
     has!(results[2], "Timed out: it did not end", "(no new output)"; ! "listening");
     has!(results[4], "1\n2\n", "left out …]", "100000\n", "Log: ", "is killed when that passes");
-    has!(results[5], "several jobs are running, so give task_id");
+    has!(results[5], "several jobs are running, so say which (task_id)");
 }
 
 #[test]

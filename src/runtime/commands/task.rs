@@ -18,7 +18,7 @@ pub async fn run(state: &State, arguments: &str) -> Done {
         ("list", "") => state.say(Level::Info, jobs::lines(&jobs.background())),
         ("end", id) => drop(end_job(state, id).await?),
         ("keep", id) => {
-            let job = jobs.find(id)?;
+            let job = jobs.find_or_only(id)?;
             jobs.keep(&job).await?;
             state.say(
                 Level::Info,
@@ -26,19 +26,19 @@ pub async fn run(state: &State, arguments: &str) -> Done {
             );
         }
         ("restart", id) => {
-            let old = jobs.find(id)?;
+            let old = jobs.find_or_only(id)?;
             let new = state.tools.restart(&old, state.viewer.size().ok()).await?;
             state.say(Level::Info, format!("{} has been started again as {}.", old.id, new.id));
             state.events.send(Event::JobRestarted { old: old.id.clone(), new: new.id.clone() });
         }
-        ("attach", id) => state.viewer.attach(jobs.find(id)?)?,
+        ("attach", id) => state.viewer.attach(jobs.find_or_only(id)?)?,
         _ => return usage(Name::Task),
     }
     Ok(())
 }
 
 pub async fn end_job(state: &State, id: &str) -> Result<Arc<Job>, Failure> {
-    let job = state.tools.jobs().find(id)?;
+    let job = state.tools.jobs().find_or_only(id)?;
     if !state.tools.jobs().cancel(&job, Origin::User).await {
         return Err(format!("{} has already ended: {}", job.id, job.state()).into());
     }
