@@ -141,7 +141,11 @@ fn a_kill_during_a_checkpoint_or_an_undo_loses_nothing() {
         }
         kill_after("go", &|| _ = scene.pid("../changed"));
         let after = tree();
-        has!(scene.plain("/undo"), "peri was killed", "changed d1");
+        // Unless the turn had ended before the kill, its first undo only warns.
+        if !scene.plain("/undo").contains("peri was killed") {
+            scene.plain("/redo");
+        }
+        assert_eq!(tree(), after);
         kill_after("/undo", &|| {
             eventually("the undo begins", PATIENCE, || !scene.exists("new/xaa") || !scene.exists("new/xlk"))
         });
