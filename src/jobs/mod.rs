@@ -6,6 +6,7 @@ mod keeping;
 mod prompting;
 mod pump;
 mod report;
+mod skim;
 mod supervise;
 
 use std::sync::Arc;

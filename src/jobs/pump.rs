@@ -16,6 +16,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Job;
+use super::skim::Skimmed;
 use crate::files;
 use crate::output::Clixml;
 use crate::process::{Daemon, Output};
@@ -97,10 +98,12 @@ impl<'a> Pump<'a> {
     /// Copies `source` into the job's stream `index`. Returns at the end of the output, or soon after `gone`
     /// signals that the process tree has ended, even if a detached process still holds the stream.
     pub async fn run(&self, index: usize, source: Source, mut filter: Filter, gone: &CancellationToken) {
+        // A filter has to see every byte.
+        let skimmable = matches!(filter, Filter::None).then_some(index);
         let mut deliver = |bytes: &[u8]| self.job.feed(index, &filter.apply(bytes));
         match source {
             Source::Stream(output) => {
-                if let Some((log, start)) = self.drain_stream(output, &mut deliver, gone).await {
+                if let Some((log, start)) = self.drain_stream(output, skimmable, &mut deliver, gone).await {
                     self.follow_file(&log, start, &mut deliver, gone).await;
                 }
             }
@@ -143,6 +146,7 @@ impl<'a> Pump<'a> {
     async fn drain_stream(
         &self,
         mut output: Output,
+        skimmable: Option<usize>,
         deliver: &mut impl FnMut(&[u8]),
         gone: &CancellationToken,
     ) -> Option<(PathBuf, u64)> {
@@ -172,6 +176,14 @@ impl<'a> Pump<'a> {
                 return self.keep(None);
             }
             deliver(&buffer[..length]);
+            if let Some(index) =
+                skimmable.filter(|&index| !gone.is_cancelled() && self.job.streams()[index].may_skip())
+            {
+                let skimmed = Skimmed::read(&mut output, &mut buffer).await;
+                skimmed.start.chunks(CHUNK).for_each(&mut *deliver);
+                self.job.streams()[index].skip(skimmed.skipped);
+                skimmed.end.chunks(CHUNK).for_each(&mut *deliver);
+            }
             drained += if gone.is_cancelled() && !output.has_spooled() { length } else { 0 };
             // A flood must not starve the keyboard.
             tokio::task::yield_now().await;

@@ -24,6 +24,8 @@ pub struct Capture {
     screen: Option<Box<Screen>>,
     store: Store,
     received: u64,
+    /// Besides what was received.
+    skipped: u64,
     received_at_mark: u64,
     has_terminal: bool,
     finished: bool,
@@ -53,6 +55,7 @@ impl Capture {
             screen: terminal.map(|size| Box::new(Screen::new(size))),
             store: Store::new(Log::new(log, log_limit)),
             received: 0,
+            skipped: 0,
             received_at_mark: 0,
             has_terminal: terminal.is_some(),
             finished: false,
@@ -69,6 +72,23 @@ impl Capture {
         self.received += bytes.len() as u64;
         self.decode(bytes, false);
         self.store.log.flush();
+    }
+
+    /// Whether whole lines can be left out unread, as long as plenty follow them.
+    pub fn may_skip(&self) -> bool {
+        self.log_is_full() && !self.has_terminal && self.decoder.is_utf8()
+    }
+
+    /// Counts `length` bytes of whole lines as written here. The note in their place shows only if cleaning leaves too
+    /// little of what follows to push it out of the end that is kept.
+    pub fn skip(&mut self, length: u64) {
+        if length > 0 {
+            let note = format!("[… {} left out …]\n", byte_size(length));
+            self.feed(note.as_bytes());
+            let rest = length.saturating_sub(note.len() as u64);
+            self.skipped += rest;
+            self.store.skip(rest);
+        }
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) {
@@ -212,7 +232,10 @@ impl Capture {
             text.find(odd).and_then(|first| text[..first].rfind('\n')).map_or("", |end| &text[..=end]);
         let after =
             text.rfind(odd).and_then(|last| text[last..].split_once('\n')).map_or("", |(_, after)| after);
-        format!("{before}[binary output, {} in all, not shown]\n{after}", byte_size(self.received))
+        format!(
+            "{before}[binary output, {} in all, not shown]\n{after}",
+            byte_size(self.received + self.skipped)
+        )
     }
 
     /// Later searches ignore what has been written so far.

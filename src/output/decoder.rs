@@ -58,6 +58,10 @@ impl Decoder {
         }
     }
 
+    pub fn is_utf8(&self) -> bool {
+        matches!(self, Self::Standard(decoder) if decoder.encoding() == encoding_rs::UTF_8)
+    }
+
     /// Appends `bytes` to `text`, replacing invalid sequences. `last` marks the end of the stream.
     pub fn decode(&mut self, bytes: &[u8], last: bool, text: &mut String) {
         match self {

@@ -53,6 +53,10 @@ impl Log {
         self.offered += text.len() as u64;
     }
 
+    pub fn skip(&mut self, length: u64) {
+        self.offered += length;
+    }
+
     pub fn append_past_limit(&mut self, text: &str) {
         self.write(|file| file.write_all(text.as_bytes()));
         self.written += text.len() as u64;

@@ -90,6 +90,12 @@ impl Store {
         self.tail.push_str(text);
     }
 
+    /// Counts bytes of the middle that were never pushed.
+    pub fn skip(&mut self, length: u64) {
+        self.length += length;
+        self.log.skip(length);
+    }
+
     /// Short output never touches the disk unless this is called.
     pub fn open_log(&mut self) {
         if self.log.open() {

@@ -230,3 +230,21 @@ fn the_logs_of_old_commands_are_bounded_in_total() {
     assert_eq!(kept.len(), (48 << 20) / 8_000_000 + 1, "{}", results[9]);
     has!(results[8], kept[0]);
 }
+
+#[test]
+fn a_flood_past_the_logs_cap_has_its_true_size_and_a_clean_masked_end() {
+    const KEY: &str = "sk-0123456789abcdef";
+    let flood = "yes 'é a line' | head -n 6000000";
+    let model = Model::start([
+        run(&format!("echo first; {flood}; seq 50000; printf '\\033[31m%s\\033[0m last' $(cat key)")),
+        run(&format!("{flood}; echo middle; yes | head -n 400000 | tr '\\n' '\\r'; echo last")),
+    ]);
+    let scene = Scene::trusting(&model).env("OPENAI_API_KEY", KEY);
+    scene.write("key", KEY);
+    scene.flags(&["--set", "shell-background-log-max-bytes=100000"]).exec();
+    let results = model.results();
+    let end: String = (47000..=50000).map(|number| format!("{number}\n")).collect();
+    has!(results[0], "first\né a line\n", "[… 57.5 MiB left out …]", format!("{end}[masked OPENAI_API_KEY] last"); ! KEY);
+    assert_eq!(results[0].matches("left out").count(), 1);
+    has!(results[1], "é a line\nmiddle\nlast\n");
+}

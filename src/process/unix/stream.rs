@@ -126,6 +126,14 @@ impl Output {
         }
     }
 
+    /// Makes room in a pipe for its writer to go on while peri pauses. Returns false where that cannot be done.
+    pub fn enlarge(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return rustix::pipe::fcntl_setpipe_size(self.0.descriptor(), 512 << 10).is_ok();
+        #[cfg(not(target_os = "linux"))]
+        false
+    }
+
     /// Whether the next read may be of what the command wrote while peri was stopped.
     pub fn has_spooled(&self) -> bool {
         !self.0.spools.lock().is_empty()

@@ -54,6 +54,11 @@ impl Output {
         false
     }
 
+    /// A pipe's size is fixed when it is made.
+    pub fn enlarge(&self) -> bool {
+        false
+    }
+
     /// Throws away the rest of a stream that a detached process still holds.
     pub fn discard_rest(mut self) {
         tokio::spawn(async move { while self.chunks.recv().await.is_some() {} });
