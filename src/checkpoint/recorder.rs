@@ -283,6 +283,8 @@ impl Recorder {
             match other.state {
                 TurnState::Undone => self.store.set_state(&mut other, TurnState::Abandoned)?,
                 TurnState::Rewound => self.store.set_state(&mut other, TurnState::LeftBehind)?,
+                // An undo can finish the job from either state.
+                TurnState::Partial => self.store.set_state(&mut other, TurnState::Done)?,
                 _ => {}
             }
         }

@@ -197,6 +197,14 @@ fn redo_never_brings_back_a_turn_that_a_later_one_has_replaced() {
 
 #[test]
 #[cfg(unix)]
+fn a_turn_whose_undo_was_blocked_does_not_stand_in_the_way_of_a_later_redo() {
+    let model = Model::start([run("touch one"), say("1"), run("touch two"), say("2")]);
+    let scene = Scene::trusting(&model);
+    has!(scene.plain("a\n!echo mine >one\n/undo\nb\n/undo\n/redo"), "restored two");
+}
+
+#[test]
+#[cfg(unix)]
 fn an_undo_that_is_blocked_says_so_and_can_be_tried_once_more() {
     let model = Model::start([run("touch first"), say("1"), run("echo 1 >one"), say("2")]);
     let scene = Scene::trusting(&model);
