@@ -14,21 +14,23 @@ const LINES: &str = "yes 'a line of the usual length, as a build would print it'
 const COLOURS: &str = r"yes $'\e[32mok\e[0m compiled \e[1msome/file.rs\e[0m' | head -c 200000000";
 const DOWNLOAD_BYTES: u64 = 200_000_000;
 
-/// A name, and how to time it with peri's part and without.
-type Overhead = (&'static str, fn() -> f64, fn() -> f64);
+/// A name, a number of rounds, and how to time one with peri's part and without. Work that is soon done gets more rounds,
+/// since its time depends on which cores its processes land on.
+type Overhead = (&'static str, usize, fn() -> f64, fn() -> f64);
 
 const OVERHEADS: &[Overhead] = &[
-    ("TTY flood, 50 MB", tty_flood, bare_terminal),
-    ("coloured flood, 200 MB", || trusted([run(COLOURS)])[0], || bare_cost(&Scene::new(), COLOURS)),
-    ("download through the proxy, 200 MB", || download("auto"), || download("all")),
-    ("build in the sandbox", || build("auto"), || build("all")),
+    ("TTY flood, 50 MB", 11, tty_flood, bare_terminal),
+    ("coloured flood, 200 MB", 21, || trusted([run(COLOURS)])[0], || bare_cost(&Scene::new(), COLOURS)),
+    ("download through the proxy, 200 MB", 21, || download("auto"), || download("all")),
+    ("build in the sandbox", 11, || build("auto"), || build("all")),
 ];
 
 pub fn run_all() {
-    for (name, with, without) in OVERHEADS.iter().filter(|(name, ..)| is_wanted(&format!("overhead {name}")))
+    for (name, rounds, with, without) in
+        OVERHEADS.iter().filter(|(name, ..)| is_wanted(&format!("overhead {name}")))
     {
         // In turns, so that a drift in the machine's speed falls on both alike.
-        let (with, without) = (0..5).map(|_| (with(), without())).unzip();
+        let (with, without) = (0..*rounds).map(|_| (with(), without())).unzip();
         let (with, without) = (median(with), median(without));
         println!("{name:<40}{with:>8.0} ms, and {without:.0} without: {:.2} times", with / without);
     }

@@ -23,7 +23,7 @@ use crate::process::{Daemon, Output};
 
 const CHUNK: usize = 64 * 1024;
 /// More than a pipe holds: what comes after this much was written by a detached process.
-const MOST_DRAINED: usize = 1 << 20;
+const MOST_DRAINED: usize = 2 << 20;
 const FILE_POLL: Duration = Duration::from_millis(100);
 
 /// Where one of a command's output streams is read from.
@@ -179,7 +179,7 @@ impl<'a> Pump<'a> {
             if let Some(index) =
                 skimmable.filter(|&index| !gone.is_cancelled() && self.job.streams()[index].may_skip())
             {
-                let skimmed = Skimmed::read(&mut output, &mut buffer).await;
+                let skimmed = Skimmed::read(&mut output).await;
                 skimmed.start.chunks(CHUNK).for_each(&mut *deliver);
                 self.job.streams()[index].skip(skimmed.skipped);
                 skimmed.end.chunks(CHUNK).for_each(&mut *deliver);

@@ -1,18 +1,19 @@
 //! Reads a flood that no log has room for. Only its end will ever be shown, so most of it need not be cleaned or masked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use memchr::{memchr, memchr_iter};
 
 use crate::process::Output;
 
 /// How long the live view of a flood can stand still.
-const LONGEST: Duration = Duration::from_millis(50);
-/// Several times the end that is shown, since cleaning shortens text.
-const KEPT: usize = 64 << 10;
-const MOST_HELD: usize = 3 * KEPT;
-/// With fewer lines, what is kept may be a progress bar that cleans down to nothing.
-const FEWEST_LINES: usize = 128;
+const LONGEST: Duration = Duration::from_millis(100);
+/// The least that is kept. It is several times the end that is shown, since cleaning shortens text.
+const BLOCK: usize = 128 << 10;
+/// With fewer lines, a block may be a progress bar that cleans down to nothing.
+const FEWEST_LINES: usize = 256;
 /// A reader that keeps the pipe empty slows the writer down. This is too short for the runtime's timers.
-const PAUSE: Duration = Duration::from_micros(50);
+const PAUSE: Duration = Duration::from_micros(200);
 
 /// What has been read, with whole lines left out of the middle.
 #[derive(Default)]
@@ -24,41 +25,48 @@ pub struct Skimmed {
 }
 
 impl Skimmed {
-    /// Reads for a short while, or to the end of the stream.
-    pub async fn read(output: &mut Output, buffer: &mut [u8]) -> Self {
-        let mut skimmed = Self { end: Vec::with_capacity(MOST_HELD + buffer.len()), ..Self::default() };
+    /// Reads for a short while, to the end of the stream, or until the lines are too long to leave any out.
+    pub async fn read(output: &mut Output) -> Self {
+        let mut skimmed = Self::default();
+        // Blocks are swapped and never copied, because the writer often has to share its core with this reader.
+        let (mut block, mut filled) = (vec![0; BLOCK], 0);
         let may_pause = output.enlarge();
         let reading = async {
-            while let length @ 1.. = output.read(buffer).await
-                && skimmed.push(&buffer[..length])
-            {
-                if may_pause && length < buffer.len() {
-                    std::thread::sleep(PAUSE);
+            let mut yielded = Instant::now();
+            while let length @ 1.. = output.read(&mut block[filled..]).await {
+                filled += length;
+                if filled < BLOCK {
+                    std::thread::sleep(if may_pause { PAUSE } else { Duration::ZERO });
+                } else if memchr_iter(b'\n', &block).nth(FEWEST_LINES).is_some() {
+                    skimmed.replace_end(&mut block);
+                    filled = 0;
+                } else {
+                    break;
                 }
-                tokio::task::yield_now().await;
+                if yielded.elapsed() > PAUSE {
+                    tokio::task::yield_now().await;
+                    yielded = Instant::now();
+                }
             }
         };
         let _ = tokio::time::timeout(LONGEST, reading).await;
+        if skimmed.skipped > 0 {
+            skimmed.skipped += skimmed.end.drain(..first_line_length(&skimmed.end)).len() as u64;
+        }
+        skimmed.end.extend_from_slice(&block[..filled]);
         skimmed
     }
 
-    /// Returns false if there is no more room, because the lines are too long to leave any out.
-    fn push(&mut self, bytes: &[u8]) -> bool {
-        self.end.extend_from_slice(bytes);
-        if self.end.len() < MOST_HELD {
-            return true;
-        }
-        let (old, recent) = self.end.split_at(self.end.len() - KEPT);
-        if memchr::memchr_iter(b'\n', recent).nth(FEWEST_LINES).is_none() {
-            return false;
-        }
-        let Some((first, last)) = memchr::memchr(b'\n', old).zip(memchr::memrchr(b'\n', old)) else {
-            return false;
-        };
-        let started = if self.start.is_empty() { first + 1 } else { 0 };
-        self.start.extend_from_slice(&old[..started]);
-        self.skipped += (last + 1 - started) as u64;
-        self.end.drain(..=last);
-        true
+    /// Skips the present end in favour of `block`, which becomes room for the next one.
+    fn replace_end(&mut self, block: &mut Vec<u8>) {
+        let started = if self.start.is_empty() { first_line_length(&self.end) } else { 0 };
+        self.start.extend_from_slice(&self.end[..started]);
+        self.skipped += (self.end.len() - started) as u64;
+        std::mem::swap(&mut self.end, block);
+        block.resize(BLOCK, 0);
     }
+}
+
+fn first_line_length(bytes: &[u8]) -> usize {
+    memchr(b'\n', bytes).map_or(0, |newline| newline + 1)
 }

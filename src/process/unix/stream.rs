@@ -129,7 +129,7 @@ impl Output {
     /// Makes room in a pipe for its writer to go on while peri pauses. Returns false where that cannot be done.
     pub fn enlarge(&self) -> bool {
         #[cfg(target_os = "linux")]
-        return rustix::pipe::fcntl_setpipe_size(self.0.descriptor(), 512 << 10).is_ok();
+        return rustix::pipe::fcntl_setpipe_size(self.0.descriptor(), 1 << 20).is_ok();
         #[cfg(not(target_os = "linux"))]
         false
     }
