@@ -3,8 +3,8 @@
 //! `app` holds the state and routes keys. The folders below it are widgets, which know nothing of `app`.
 
 mod app;
-pub mod burst;
 mod composer;
+pub mod input;
 pub mod line_editor;
 pub mod overlays;
 pub mod terminal;
@@ -14,7 +14,7 @@ mod transcript;
 use std::io;
 use std::time::{Duration, Instant};
 
-use crossterm::event::{Event as TerminalEvent, EventStream};
+use crossterm::event::Event as TerminalEvent;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::oneshot;
 
@@ -69,7 +69,7 @@ async fn event_loop(
 ) -> io::Result<()> {
     let (mut app, mut workers) = App::new(ops, setup);
     let mut screen = Screen::enter(canvas)?;
-    let (mut inputs, mut bursts) = (EventStream::new(), burst::Bursts::default());
+    let (mut inputs, mut bursts) = (input::events(), input::Bursts::default());
     let (columns, rows) = crossterm::terminal::size()?;
     app.input(TerminalEvent::Resize(columns, rows), Instant::now());
     if let Some(text) = prompt {
@@ -96,7 +96,7 @@ async fn event_loop(
                     // Otherwise the reader would take the editor's keys.
                     drop(inputs);
                     let edited = screen.away(editor::edit(&text)).await?;
-                    inputs = EventStream::new();
+                    inputs = input::events();
                     app.edited(edited);
                 }
                 Effect::Suspend => {
@@ -106,7 +106,7 @@ async fn event_loop(
                         resumed = screen.away(terminal::suspend()) => resumed?,
                         () = app.ops.closed() => return Ok(()),
                     }
-                    inputs = EventStream::new();
+                    inputs = input::events();
                 }
                 Effect::Terminal(request) => screen.perform(request)?,
             }

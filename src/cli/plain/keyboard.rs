@@ -3,13 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use crossterm::event::{Event as TerminalEvent, EventStream};
+use crossterm::event::Event as TerminalEvent;
 use crossterm::style::Print;
 use crossterm::{execute, terminal};
 use futures::StreamExt;
 
 use crate::cli::printer::Printer;
-use crate::tui::burst::Bursts;
+use crate::tui::input::{self, Bursts};
 use crate::tui::line_editor::{ERASE_ROW, LineEditor};
 use crate::tui::terminal::{KEYBOARD_OFF, KEYBOARD_ON, suspend};
 
@@ -17,7 +17,7 @@ use crate::tui::terminal::{KEYBOARD_OFF, KEYBOARD_ON, suspend};
 pub struct Keyboard {
     pub editor: LineEditor,
     /// `None` while peri is suspended, when reading would stop it again.
-    events: Option<EventStream>,
+    events: Option<input::Events>,
     pub bursts: Bursts,
     shows_row: bool,
 }
@@ -72,12 +72,12 @@ impl Keyboard {
     }
 }
 
-fn take_over() -> io::Result<EventStream> {
+fn take_over() -> io::Result<input::Events> {
     terminal::enable_raw_mode()?;
     #[cfg(windows)]
     crossterm::ansi_support::supports_ansi();
     execute!(io::stdout(), Print("\x1b[?2004h"), Print(KEYBOARD_ON))?;
-    Ok(EventStream::new())
+    Ok(input::events())
 }
 
 fn give_back() {

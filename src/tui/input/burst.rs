@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
+use super::source;
+
 #[derive(Default)]
 pub struct Bursts {
     /// The characters whose keys are down. Only a Windows console reports a key's release.
@@ -31,10 +33,10 @@ impl Bursts {
                 is_paste |= c != '\n' && text.ends_with('\n');
                 text.push(c);
             }
-            if !(has_event()? || (is_paste && (crossterm::event::poll(PASTE_GAP)? || has_event()?))) {
+            let Some(next) = (if is_paste { source::within(PASTE_GAP)? } else { source::arrived()? }) else {
                 break;
-            }
-            events.push(self.with_alt_code(crossterm::event::read()?));
+            };
+            events.push(self.with_alt_code(next));
         }
         if is_paste {
             events.retain(|event| !matches!(event, TerminalEvent::Key(_)));
@@ -64,7 +66,7 @@ impl Bursts {
                 // Shift may have changed since the press, and the character with it.
                 self.held.remove(self.held.iter().position(|held| *held == c).unwrap_or(0));
             }
-            // The halves of a character beyond U+FFFF, sent by Alt codes, come as one press with no release.
+            // A character beyond U+FFFF comes as a press with no release.
             TerminalEvent::Key(KeyEvent { code: KeyCode::Char(c), .. })
                 if cfg!(windows) && c.len_utf16() == 1 && !self.held.contains(&c) =>
             {
@@ -75,28 +77,6 @@ impl Bursts {
         }
         event
     }
-}
-
-/// Whether another event has arrived already. crossterm does not look at all once its timeout has passed, so that
-/// cannot be zero, and a thread that was preempted needs another try.
-#[cfg(unix)]
-fn has_event() -> io::Result<bool> {
-    let poll = || crossterm::event::poll(Duration::from_micros(25));
-    Ok(poll()? || poll()? || poll()?)
-}
-
-/// Whether another event has arrived already. A poll gives up at a record that is no event, such as the Shift before a
-/// capital, so the console is asked whether it has more.
-#[cfg(windows)]
-fn has_event() -> io::Result<bool> {
-    use crossterm_winapi::{Console, Handle};
-    let console = Console::from(Handle::current_in_handle()?);
-    while !crossterm::event::poll(Duration::ZERO)? {
-        if console.number_of_console_input_events()? == 0 {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }
 
 /// The character that `key` stands for in pasted text.
@@ -115,6 +95,7 @@ fn pasted_char(key: KeyEvent) -> Option<char> {
 mod tests {
     use std::os::windows::io::AsRawHandle;
 
+    use futures::{FutureExt, StreamExt};
     use windows_sys::Win32::System::Console::*;
 
     use super::*;
@@ -124,41 +105,49 @@ mod tests {
         const SHIFT: u16 = 0x10;
         const ALT: u16 = 0x12;
         const PAD_ONE: u16 = 0x61;
-        let record = |(is_down, key, c, state): (bool, u16, char, u32)| {
+        let record = |(is_down, key, c, state): (bool, u16, u16, u32)| {
             let mut record = INPUT_RECORD { EventType: KEY_EVENT as u16, ..Default::default() };
             record.Event.KeyEvent = KEY_EVENT_RECORD {
                 bKeyDown: is_down.into(),
                 wRepeatCount: 1,
                 wVirtualKeyCode: key,
                 wVirtualScanCode: 0,
-                uChar: KEY_EVENT_RECORD_0 { UnicodeChar: c as u16 },
+                uChar: KEY_EVENT_RECORD_0 { UnicodeChar: c },
                 dwControlKeyState: state,
             };
             record
         };
         let stroke = |key, c, state| vec![(true, key, c, state), (false, key, c, state)];
+        let alt_code = |c| {
+            [
+                vec![(true, ALT, 0, LEFT_ALT_PRESSED)],
+                stroke(PAD_ONE, 0, LEFT_ALT_PRESSED).repeat(3),
+                vec![(false, ALT, c, 0)],
+            ]
+            .concat()
+        };
+        let halves = |c: char| c.encode_utf16(&mut [0; 2]).to_vec().into_iter();
         let keys = text.chars().flat_map(|c| match c {
             'A'..='Z' => [
-                vec![(true, SHIFT, '\0', SHIFT_PRESSED)],
-                stroke(c as u16, c, SHIFT_PRESSED),
-                vec![(false, SHIFT, '\0', 0)],
+                vec![(true, SHIFT, 0, SHIFT_PRESSED)],
+                stroke(c as u16, c as u16, SHIFT_PRESSED),
+                vec![(false, SHIFT, 0, 0)],
             ]
             .concat(),
             // What is left of the Ctrl-V that the terminal took.
-            '\x16' => vec![(false, 'V' as u16, c, LEFT_CTRL_PRESSED), (false, 'V' as u16, 'v', 0)],
-            '—' => [
-                vec![(true, ALT, '\0', LEFT_ALT_PRESSED)],
-                stroke(PAD_ONE, '\0', LEFT_ALT_PRESSED).repeat(3),
-                vec![(false, ALT, c, 0)],
-            ]
-            .concat(),
-            _ => stroke(c.to_ascii_uppercase() as u16, c, 0),
+            '\x16' => {
+                vec![(false, 'V' as u16, c as u16, LEFT_CTRL_PRESSED), (false, 'V' as u16, 'v' as u16, 0)]
+            }
+            // The old console's way, and Windows Terminal's.
+            '—' | '🌱' => halves(c).flat_map(alt_code).collect(),
+            '🦀' => halves(c).flat_map(|half| stroke(0, half, 0)).collect(),
+            _ => stroke(c.to_ascii_uppercase() as u16, c as u16, 0),
         });
         keys.map(record).collect()
     }
 
-    #[test]
-    fn a_paste_into_a_real_console_is_one_paste() {
+    #[tokio::test]
+    async fn a_paste_into_a_real_console_is_one_paste() {
         use std::os::windows::process::CommandExt;
         if std::env::var_os("PERI_OWN_CONSOLE").is_none() {
             let mut again = std::process::Command::new(std::env::current_exe().unwrap());
@@ -171,10 +160,13 @@ mod tests {
             return assert!(report.contains("1 passed"), "{report}");
         }
         let console = std::fs::File::options().read(true).write(true).open("CONIN$").unwrap();
-        let (records, mut written) = (records("one\rTWO — b\r—Three\x16"), 0);
+        let mut events = source::events();
+        // SAFETY: the handle is open.
+        unsafe { FlushConsoleInputBuffer(console.as_raw_handle()) };
+        assert!(events.next().now_or_never().is_none());
+        let (records, mut written) = (records("🦀one\rTWO — b🦀🦀\r—🌱Three\x16"), 0);
         // SAFETY: the handle is open, and the true number of records is given.
         unsafe {
-            FlushConsoleInputBuffer(console.as_raw_handle());
             WriteConsoleInputW(
                 console.as_raw_handle(),
                 records.as_ptr(),
@@ -183,7 +175,7 @@ mod tests {
             );
         }
         assert_eq!(written as usize, records.len());
-        let burst = Bursts::default().read(crossterm::event::read().unwrap()).unwrap();
-        assert_eq!(burst, [TerminalEvent::Paste("one\nTWO — b\n—Three".into())]);
+        let burst = Bursts::default().read(events.next().await.unwrap().unwrap()).unwrap();
+        assert_eq!(burst, [TerminalEvent::Paste("🦀one\nTWO — b🦀🦀\n—🌱Three".into())]);
     }
 }
