@@ -18,4 +18,5 @@ pub use clixml::Clixml;
 pub use decoder::Encoding;
 pub use diff::{Diff, cut_line};
 pub use recent_logs::RecentLogs;
+pub use store::WHOLE_BYTES;
 pub use text::{bounded, byte_size, first_line, last_lines, printable, revealed};

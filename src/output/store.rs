@@ -6,6 +6,8 @@ use crate::secrets::StreamMask;
 
 const HEAD: usize = 8 * 1024;
 const TAIL: usize = 22 * 1024;
+/// The longest text that is kept whole.
+pub const WHOLE_BYTES: usize = HEAD + TAIL;
 /// How much is given up to cut at the end of a line.
 const SLACK: usize = 512;
 /// A longer text costs more to copy than to mask by itself.
@@ -71,7 +73,7 @@ impl Store {
     }
 
     fn keep(&mut self, mut text: &str) {
-        if self.length + text.len() as u64 > (HEAD + TAIL) as u64 {
+        if self.length + text.len() as u64 > WHOLE_BYTES as u64 {
             self.open_log();
         }
         self.log.append(text);
@@ -113,7 +115,7 @@ impl Store {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.length <= (HEAD + TAIL) as u64
+        self.length <= WHOLE_BYTES as u64
     }
 
     /// The text from `offset` on, with a note in place of what is no longer held.

@@ -1,9 +1,8 @@
 //! What a call comes to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::error::ToolError;
 use crate::images::Image;
 use crate::jobs::Job;
 use crate::protocol::Shown;
@@ -11,7 +10,7 @@ use crate::protocol::Shown;
 /// What a tool returns. The executor masks all of it.
 #[derive(Default)]
 pub struct Done {
-    /// For the user and the model. The executor cuts this to the bounds of a command's output.
+    /// For the user and the model. The executor cuts this to the bounds of a command's output, and logs the whole.
     pub output: String,
     /// `output` has been masked and bounded already.
     pub is_bounded: bool,
@@ -38,6 +37,10 @@ impl Done {
     pub fn new(summary: impl Into<String>, details: impl Into<String>) -> Self {
         Self { summary: summary.into(), details: details.into(), ..Self::default() }
     }
+}
+
+pub fn pointer_to_log(path: &Path) -> String {
+    format!("More of the output is in {}", path.display())
 }
 
 /// What the executor returns to whoever made the call.
@@ -85,12 +88,10 @@ pub enum Finding {
 }
 
 impl Finding {
-    pub(super) fn of(result: &Result<Done, ToolError>) -> Self {
-        let done = match result {
-            Ok(done) if done.waited => return Self::Waited,
-            Ok(done) => done,
-            Err(error) => return Self::Failure(error.to_string()),
-        };
+    pub(super) fn of(done: &Done) -> Self {
+        if done.waited {
+            return Self::Waited;
+        }
         let text = done.stable_text.clone().unwrap_or_else(|| done.output.clone() + &done.details);
         if done.failed { Self::Failure(text) } else { Self::Success(text) }
     }

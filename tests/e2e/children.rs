@@ -92,3 +92,14 @@ fn a_childs_task_is_never_restarted_as_a_command() {
     has!(script.finish(), "only a command can be restarted");
     assert!(!scene.exists("ran"));
 }
+
+#[test]
+fn the_middle_of_a_long_report_is_in_a_log() {
+    let report = ["x ".repeat(20_000), "needle".into(), " y".repeat(20_000)].concat();
+    let model =
+        Model::start([delegate("look"), say(&report), run("grep -o needle ../tmp/peri-*/result_*.log")]);
+    Scene::trusting(&model).exec();
+    let results = model.last().said_by("tool");
+    has!(results[0], "left out", "More of the output is in "; ! "needle");
+    has!(results[1], "needle\n");
+}

@@ -282,7 +282,7 @@ impl Executor {
         context.hurry = request.hurry.clone();
         context.is_in_batch = request.is_in_batch;
         let result = self.dispatch(request, &mut context).await;
-        context.reporter.end(result)
+        context.reporter.end(result).await
     }
 
     async fn dispatch(&self, request: Request<'_>, context: &mut Context) -> Result<Done, ToolError> {
@@ -318,7 +318,7 @@ impl Executor {
             context.approve(command).await?.run().await
         };
         let result = running.await;
-        context.reporter.end(result)
+        context.reporter.end(result).await
     }
 
     /// Starts a command of the user's in a terminal, as a job.

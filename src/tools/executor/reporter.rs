@@ -1,19 +1,24 @@
 //! Shows one call from its start to its end, and masks and bounds its result.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Instant;
 
+use tokio::task::spawn_blocking;
+
 use super::{Executor, Services};
 use crate::jobs::Origin;
-use crate::output::{bounded, first_line};
+use crate::output::{WHOLE_BYTES, bounded, first_line};
+use crate::process::Scratch;
 use crate::protocol::{Action, Call, CallEnd, CallId, Event, Shown};
 use crate::tools::error::ToolError;
-use crate::tools::result::{CallResult, Content, Done, Finding};
+use crate::tools::result::{CallResult, Content, Done, Finding, pointer_to_log};
 
 const MASK_NOTE: &str = "\n[Secrets are shown to you as [masked …]. The real text is unchanged, and an edit cannot match a mask.]";
 
 pub struct CallReporter {
     services: Arc<Services>,
+    scratch: Arc<Scratch>,
     call: Call,
     started: Option<Instant>,
 }
@@ -26,7 +31,12 @@ impl CallReporter {
             by_user: origin == Origin::User,
             action,
         };
-        Self { services: executor.services.clone(), call, started: None }
+        Self {
+            services: executor.services.clone(),
+            scratch: executor.jobs.scratch().clone(),
+            call,
+            started: None,
+        }
     }
 
     pub fn call(&self) -> &Call {
@@ -51,12 +61,15 @@ impl CallReporter {
         self.services.events.send(Event::CallOutput { id: self.call.id, text, partial });
     }
 
-    pub fn end(mut self, result: Result<Done, ToolError>) -> CallResult {
+    pub async fn end(mut self, result: Result<Done, ToolError>) -> CallResult {
         let millis = self.start().elapsed().as_millis() as u64;
-        let finding = Finding::of(&result);
         let is_error = result.is_err();
         let is_refused = matches!(result, Err(ToolError::Refused { .. }));
         let mut done = result.unwrap_or_else(failure);
+        if !done.is_bounded && done.output.len() > WHOLE_BYTES {
+            self.shorten(&mut done).await;
+        }
+        let finding = Finding::of(&done);
         let mut action = self.call.action;
 
         // Masking comes before any cut, which could leave half a key.
@@ -66,7 +79,7 @@ impl CallReporter {
             *text = secrets.mask_found(text).into_owned();
         }
         let summary = first_line(&done.summary, 210);
-        let output = if done.is_bounded { done.output } else { bounded(&done.output) };
+        let output = done.output;
         if let Action::Edit { diff, files, .. } = &mut action {
             files.clear();
             *diff = bounded(&secrets.mask_found(diff));
@@ -102,6 +115,22 @@ impl CallReporter {
             job: done.job,
         }));
         CallResult { content, is_error, is_refused, shown, finding, waiting_job: done.waiting_job }
+    }
+
+    /// Leaves the start and the end of a long output, and the path of a log that has it all. That can be many megabytes,
+    /// so another thread does the work.
+    async fn shorten(&self, done: &mut Done) {
+        let (services, scratch, output) =
+            (self.services.clone(), self.scratch.clone(), take(&mut done.output));
+        let shortening = spawn_blocking(move || {
+            let whole = services.secrets.mask_found(&output);
+            (bounded(&whole), services.long_results.lock().add(scratch.path(), &whole))
+        });
+        (done.output, done.log) = shortening.await.unwrap_or_else(|error| (format!("Error: {error}"), None));
+        done.stable_text.get_or_insert_with(|| done.output.clone());
+        if let Some(log) = &done.log {
+            done.details = format!("{}\n{}", pointer_to_log(log), done.details).trim_end().to_owned();
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::output::last_lines;
 use crate::process::Exit;
 use crate::protocol::FrontEnd;
 use crate::tools::executor::Executor;
-use crate::tools::result::Done;
+use crate::tools::result::{Done, pointer_to_log};
 
 /// A command that sleeps for this long is polling for something, such as a remote build.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -100,8 +100,4 @@ pub(super) fn result(job: &Job, executor: &Executor, is_waiting: bool) -> Done {
         waited: job.age() >= SHORTEST_PAUSE && job.label.command.to_lowercase().contains("sleep "),
         ..Done::default()
     }
-}
-
-pub fn pointer_to_log(path: &std::path::Path) -> String {
-    format!("More of the output is in {}", path.display())
 }
