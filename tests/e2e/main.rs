@@ -15,6 +15,7 @@ mod connecting;
 #[cfg(target_os = "linux")]
 mod containers;
 mod conversations;
+mod cost;
 #[cfg(unix)]
 mod executor;
 mod failed_replies;
