@@ -13,8 +13,8 @@ use crate::secrets::files::may_be_secret;
 const COUNTING_TIME: Duration = Duration::from_millis(500);
 const LARGEST_DIFFS: usize = 32 << 20;
 
-/// The line that ends a turn. `None` if no file has changed.
-pub fn summary(store: &Store, changes: &[Change]) -> Option<String> {
+/// The line that ends a turn or an interval, which `/diff` and `/undo` name by `argument`. `None` if no file has changed.
+pub fn summary(store: &Store, changes: &[Change], argument: &str) -> Option<String> {
     let files: Vec<_> = changes.iter().filter(|change| change.is_of_file()).collect();
     let began = Instant::now();
     let counts = files.iter().try_fold((0, 0), |(added, removed), change| {
@@ -34,8 +34,8 @@ pub fn summary(store: &Store, changes: &[Change]) -> Option<String> {
     parts.extend(
         (unrecorded > 0).then(|| format!("{unrecorded} change{} that cannot be undone", plural(unrecorded))),
     );
-    let undo = if files.is_empty() { "" } else { " · /undo takes it back" };
-    (!parts.is_empty()).then(|| format!("{} · /diff shows that{undo}", parts.join(" · ")))
+    let undo = if files.is_empty() { String::new() } else { format!(" · /undo{argument} takes it back") };
+    (!parts.is_empty()).then(|| format!("{} · /diff{argument} shows that{undo}", parts.join(" · ")))
 }
 
 pub fn diffs(store: &Store, changes: &[Change], secrets: &Secrets) -> Vec<FileDiff> {

@@ -3,6 +3,7 @@
 //! This file decides when a checkpoint is taken. `recorder` does the work, on other threads.
 
 mod describe;
+mod interval;
 mod recorder;
 mod restore;
 mod scan;
@@ -22,12 +23,13 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use interval::JOBS;
 pub use recorder::{Attempt, Direction, Rewound, Route};
 pub use restore::Restored;
 pub use store::Anchor;
 pub use tracked::Git;
 
-use self::recorder::{Checkpoint, OpenTurn, Recorder};
+use self::recorder::{Checkpoint, OpenTurn, Recorder, Recording};
 use crate::backend::Backend;
 use crate::files::resolve_links;
 use crate::protocol::{Events, FileDiff, Level};
@@ -70,6 +72,9 @@ struct State {
     failure: Option<CheckpointError>,
     /// The turns of this run that have no checkpoint. The user has been told of the first.
     unrecorded: Vec<Anchor>,
+    /// Something that the model has started may change files at any time.
+    has_jobs: bool,
+    interval: Option<Recording>,
 }
 
 #[derive(Default)]
@@ -177,15 +182,19 @@ impl Checkpoints {
         else {
             return;
         };
-        let closing = self.run(|recorder| {
-            let summary = describe::summary(&recorder.store, &recorder.close_turn(turn)?);
+        let has_jobs = state.has_jobs;
+        let closing = self.run(move |recorder| {
+            let (changes, interval) = recorder.close_turn(turn, has_jobs)?;
+            let summary = describe::summary(&recorder.store, &changes, "");
             // What could not be pruned now is tried again after the next turn.
             let _ = recorder.store.prune_if_due();
-            Ok(summary)
+            Ok((summary, interval))
         });
         match self.with_progress(recorder, closing).await {
-            Ok(Some(summary)) => self.events.notice(Level::Info, summary),
-            Ok(None) => {}
+            Ok((summary, interval)) => {
+                state.interval = interval;
+                summary.inspect(|summary| self.events.notice(Level::Info, summary));
+            }
             Err(error) => self.fail(&mut state, CheckpointError::NotRecorded(error.to_string())),
         }
     }
@@ -218,6 +227,7 @@ impl Checkpoints {
     /// `own` if it has changed files, and otherwise the conversation that was the latest to.
     pub async fn own_or_latest(&self, own: &str) -> String {
         let mut turns = self.run(|recorder| Ok(recorder.store.turns())).await.unwrap_or_default();
+        turns.retain(|turn| turn.anchor.conversation != JOBS);
         let has_own = turns.iter().any(|turn| turn.anchor.conversation == own);
         turns.pop().filter(|_| !has_own).map_or_else(|| own.to_owned(), |turn| turn.anchor.conversation)
     }
@@ -237,10 +247,12 @@ impl Checkpoints {
     ) -> Result<Option<Attempt<Restored>>, CheckpointError> {
         self.end_turn().await;
         // Said once, since the user would otherwise take an earlier turn's undo for this one's.
-        if let Some(failure) = self.state.lock().await.failure.take_if(|_| direction == Direction::Undo) {
+        if let Some(failure) =
+            self.state.lock().await.failure.take_if(|_| direction == Direction::Undo && conversation != JOBS)
+        {
             return Err(failure);
         }
-        let stepping = self.run(move |recorder| {
+        let stepping = self.between_intervals(move |recorder| {
             let turn = recorder.next_turn(&conversation, direction, &branch)?;
             turn.map(|turn| recorder.step(turn, direction)).transpose()
         });
@@ -259,7 +271,7 @@ impl Checkpoints {
             self.events
                 .notice(Level::Warning, "A turn's changes have no checkpoint, and so are not rewound.");
         }
-        self.run(move |recorder| recorder.rewind(&conversation, &route)).await
+        self.between_intervals(move |recorder| recorder.rewind(&conversation, &route)).await
     }
 
     /// The changes of the last turn that is in effect, or with `all` of every such turn.
@@ -270,15 +282,15 @@ impl Checkpoints {
         secrets: Arc<Secrets>,
     ) -> Result<Vec<FileDiff>, CheckpointError> {
         self.end_turn().await;
-        let conversation = conversation.to_owned();
-        let describing = self.run(move |recorder| {
+        let (is_of_jobs, conversation) = (conversation == JOBS, conversation.to_owned());
+        let describe = move |recorder: &Recorder| {
             let _lease = recorder.store.lease()?;
             let mut turns = recorder.turns(&conversation)?;
             turns.retain(|turn| !turn.state.is_taken_back());
             let first = if all { 0 } else { turns.len().saturating_sub(1) };
             Ok(describe::diffs(&recorder.store, &recorder.combined_changes(&turns[first..])?, &secrets))
-        });
-        describing.await
+        };
+        if is_of_jobs { self.between_intervals(describe).await } else { self.run(describe).await }
     }
 
     async fn run<T: Send + 'static>(
@@ -319,8 +331,8 @@ impl State {
         let scanner = recorder.clone();
         let before = spawn_blocking(move || ready.map_or_else(|| scanner.checkpoint(), Ok)).await??;
         self.took = Some(before.took);
-        let anchor = self.anchor.clone();
-        spawn_blocking(move || recorder.open_turn(anchor, before)).await?
+        let (anchor, interval) = (self.anchor.clone(), self.interval.take());
+        spawn_blocking(move || recorder.open_turn(anchor, before, interval)).await?
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::interval::JOBS;
 use super::restore::{self, Restored};
 use super::scan::{Progress, Scan, Scanned};
 use super::snapshot::{Change, Snapshot};
@@ -30,11 +31,11 @@ pub struct Recorder {
 
 /// A snapshot whose contents cannot be pruned.
 pub struct Checkpoint {
-    snapshot: Arc<Snapshot>,
+    pub(super) snapshot: Arc<Snapshot>,
     listed: Arc<Listed>,
     pub taken: Instant,
     pub took: Duration,
-    _lease: Lease,
+    lease: Lease,
 }
 
 /// What a survey needs of a checkpoint.
@@ -43,11 +44,17 @@ pub struct Listed {
     linked_outside: Vec<PathBuf>,
 }
 
+/// A turn or an interval whose start is in the store.
+pub struct Recording {
+    turn: Turn,
+    before: Arc<Snapshot>,
+    running: File,
+}
+
 /// A turn that may be changing the workspace.
 pub struct OpenTurn {
-    turn: Turn,
-    before: Checkpoint,
-    running: File,
+    recording: Recording,
+    _lease: Lease,
     /// The workspace as it still is, until the turn's first survey.
     pub unsurveyed: Option<Arc<Listed>>,
 }
@@ -124,21 +131,28 @@ impl Recorder {
             snapshot,
             taken: Instant::now(),
             took: began.elapsed(),
-            _lease: lease,
+            lease,
         })
     }
 
-    /// Saves `before`, so that the turn can be taken back even if peri is killed during it.
-    pub fn open_turn(&self, anchor: Anchor, before: Checkpoint) -> io::Result<OpenTurn> {
+    /// Starts a turn at `before`, where `interval` ends.
+    pub fn open_turn(
+        &self,
+        anchor: Anchor,
+        before: Checkpoint,
+        interval: Option<Recording>,
+    ) -> io::Result<OpenTurn> {
+        let Checkpoint { snapshot, listed, lease, .. } = before;
+        interval.map(|interval| self.close(interval, &snapshot)).transpose()?;
         // What this turn changes must not be counted as an earlier one's.
-        self.close_abandoned(&anchor.conversation, || Ok(before.snapshot.clone()))?;
+        self.close_abandoned(&[&anchor.conversation, JOBS], || Ok(snapshot.clone()))?;
+        Ok(OpenTurn { recording: self.open(anchor, snapshot)?, unsurveyed: Some(listed), _lease: lease })
+    }
+
+    /// Saves `before`, so that what follows can be taken back even if peri is killed meanwhile.
+    pub(super) fn open(&self, anchor: Anchor, before: Arc<Snapshot>) -> io::Result<Recording> {
         let turn = Turn::starting_now(anchor);
-        Ok(OpenTurn {
-            unsurveyed: Some(before.listed.clone()),
-            running: self.store.open_turn(&turn, &before.snapshot)?,
-            turn,
-            before,
-        })
+        Ok(Recording { running: self.store.open_turn(&turn, &before)?, turn, before })
     }
 
     /// Finds what the sandbox must protect, in `known` or else in a new checkpoint.
@@ -147,8 +161,19 @@ impl Recorder {
         Ok(survey(&self.root, &listed.snapshot, &listed.linked_outside))
     }
 
-    pub fn close_turn(&self, OpenTurn { turn, before, running, .. }: OpenTurn) -> io::Result<Vec<Change>> {
-        let changes = before.snapshot.changes_to(&self.checkpoint()?.snapshot, &self.root);
+    /// Returns the turn's changes, and with `has_jobs` the interval that follows it.
+    pub fn close_turn(&self, turn: OpenTurn, has_jobs: bool) -> io::Result<(Vec<Change>, Option<Recording>)> {
+        let after = self.checkpoint()?;
+        let changes = self.close(turn.recording, &after.snapshot)?;
+        Ok((changes, has_jobs.then(|| self.open_interval(after.snapshot)).transpose()?))
+    }
+
+    pub(super) fn close(
+        &self,
+        Recording { turn, before, running }: Recording,
+        now: &Snapshot,
+    ) -> io::Result<Vec<Change>> {
+        let changes = before.changes_to(now, &self.root);
         drop(running);
         // A build or a commit alone is nothing to take back, or to stand between `/undo` and the turn before.
         let matters = changes.iter().any(|change| !change.is_routine());
@@ -159,10 +184,12 @@ impl Recorder {
     /// Closes the turns during which peri was killed. They are taken to have changed all that differs by now.
     fn close_abandoned(
         &self,
-        conversation: &str,
+        conversations: &[&str],
         now: impl Fn() -> io::Result<Arc<Snapshot>>,
     ) -> io::Result<()> {
-        let is_open = |turn: &Turn| turn.state == TurnState::Open && turn.anchor.conversation == conversation;
+        let is_open = |turn: &Turn| {
+            turn.state == TurnState::Open && conversations.contains(&&*turn.anchor.conversation)
+        };
         for turn in self.store.turns().into_iter().filter(is_open) {
             if let Some(before) = self.store.abandoned_snapshot(&turn) {
                 self.store.close_turn(&turn, TurnState::CutOff, &before.changes_to(&*now()?, &self.root))?;
@@ -173,7 +200,7 @@ impl Recorder {
 
     /// The turns of `conversation` that changed files, from the oldest.
     pub fn turns(&self, conversation: &str) -> io::Result<Vec<Turn>> {
-        self.close_abandoned(conversation, || Ok(self.checkpoint()?.snapshot))?;
+        self.close_abandoned(&[conversation], || Ok(self.checkpoint()?.snapshot))?;
         let mut turns = self.store.turns();
         turns.retain(|turn| turn.state != TurnState::Open && turn.anchor.conversation == conversation);
         Ok(turns)
@@ -201,20 +228,26 @@ impl Recorder {
     }
 
     /// Takes back or repeats one turn.
-    pub fn step(&self, turn: Turn, direction: Direction) -> io::Result<Attempt<Restored>> {
-        let mut turns = [turn];
-        let doubtful = self.disclose_cut_off(&mut turns)?;
-        let [turn] = turns;
-        doubtful.map_or_else(
-            || self.restore(turn, direction.goal()).map(Attempt::Made),
-            |paths| Ok(Attempt::Doubtful(paths)),
-        )
+    pub fn step(&self, mut turn: Turn, direction: Direction) -> io::Result<Attempt<Restored>> {
+        if let Some(paths) = self.disclose_cut_off([&mut turn])? {
+            return Ok(Attempt::Doubtful(paths));
+        }
+        let is_turn = turn.anchor.conversation != JOBS;
+        let is_later_interval = |other: &Turn| {
+            other.anchor.conversation == JOBS && turn.precedes(other) && other.state == TurnState::Done
+        };
+        let leaves_jobs =
+            is_turn && direction == Direction::Undo && self.store.turns().iter().any(is_later_interval);
+        Ok(Attempt::Made(Restored { leaves_jobs, ..self.restore(turn, direction.goal())? }))
     }
 
     /// Names the files that the cut-off ones among `turns` have changed, if any. From now on they count as any other turn.
-    fn disclose_cut_off(&self, turns: &mut [Turn]) -> io::Result<Option<Vec<String>>> {
+    fn disclose_cut_off<'t>(
+        &self,
+        turns: impl IntoIterator<Item = &'t mut Turn>,
+    ) -> io::Result<Option<Vec<String>>> {
         let mut paths = Vec::new();
-        for turn in turns.iter_mut().filter(|turn| turn.state == TurnState::CutOff) {
+        for turn in turns.into_iter().filter(|turn| turn.state == TurnState::CutOff) {
             paths.extend(
                 self.store.changes(turn)?.iter().filter(|change| change.is_of_file()).map(Change::name),
             );

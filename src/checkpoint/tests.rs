@@ -29,9 +29,9 @@ impl Project {
 
     fn turn(&self, change: impl FnOnce()) -> usize {
         let recorder = self.recorder();
-        let turn = recorder.open_turn(Anchor::default(), recorder.checkpoint().unwrap()).unwrap();
+        let turn = recorder.open_turn(Anchor::default(), recorder.checkpoint().unwrap(), None).unwrap();
         change();
-        recorder.close_turn(turn).unwrap().len()
+        recorder.close_turn(turn, false).unwrap().0.len()
     }
 
     fn step(&self, direction: Direction) -> Restored {

@@ -299,6 +299,12 @@ impl Jobs {
         self.select(|job| job.is_background() && job.is_running())
     }
 
+    /// Whether a job of the model's, or a daemon in the sandbox, is running.
+    pub async fn is_model_at_work(&self) -> bool {
+        self.running().iter().any(|job| job.label.origin == Origin::Model)
+            || self.daemons.running().await.iter().any(|daemon| daemon.is_enclosed)
+    }
+
     /// Ends the jobs whose last process has detached itself, which raises no event.
     pub async fn recheck(&self) {
         for job in self.running() {

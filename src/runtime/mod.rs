@@ -130,6 +130,15 @@ impl State {
         self.tools.prepare_sandbox();
     }
 
+    async fn end_turn(&self) {
+        self.tell_checkpoints_of_jobs().await;
+        self.checkpoints.end_turn().await;
+    }
+
+    async fn tell_checkpoints_of_jobs(&self) {
+        self.checkpoints.set_has_jobs(self.tools.jobs().is_model_at_work().await).await;
+    }
+
     /// Stops every job and MCP server, and removes the temporary files.
     async fn close(&self) {
         self.viewer.close();
@@ -143,8 +152,8 @@ impl State {
         }
         self.sandbox.close().await;
         self.tools.backend().close().await;
-        // A background child agent may have changed files since the last turn.
-        self.checkpoints.end_turn().await;
+        // A job or a background child agent may have changed files since the last turn.
+        self.end_turn().await;
         if let daemons @ [_, ..] = &self.tools.jobs().daemons().await[..] {
             self.say(Level::Warning, format!("Detached, and left behind: {}.", Daemon::list(daemons)));
         }
@@ -217,7 +226,7 @@ async fn perform(state: &Arc<State>, agent: &mut Agent, work: Work, cancel: &Can
         })
         .await;
     let result = agent.turn(cancel).await.map(drop);
-    state.checkpoints.end_turn().await;
+    state.end_turn().await;
     if let Err(TurnError::Interrupted) = result {
         agent.conversation.push(Message::note("The user interrupted that turn."));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -278,7 +278,16 @@ pub(super) async fn assemble(options: Options) -> Result<Assembled, StartError> 
             opened => Some(opened?),
         },
     };
+    tokio::spawn(follow_jobs(Arc::downgrade(&state), state.tools.jobs().changes()));
     Ok(Assembled { state, agent, steering, events: receiver, opened })
+}
+
+async fn follow_jobs(state: Weak<State>, mut changes: watch::Receiver<()>) {
+    while changes.changed().await.is_ok()
+        && let Some(state) = state.upgrade()
+    {
+        state.tell_checkpoints_of_jobs().await;
+    }
 }
 
 fn workspace(folder: &std::path::Path) -> std::io::Result<String> {

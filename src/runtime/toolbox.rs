@@ -94,7 +94,7 @@ impl Toolbox {
         let mut running = self.running.lock().await;
         *running -= 1;
         if *running == 0 {
-            self.state.checkpoints.end_turn().await;
+            self.state.end_turn().await;
         }
     }
 

@@ -258,3 +258,42 @@ fn a_rewind_lists_each_file_once_and_says_that_undone_turns_stay_so() {
     has!(resumed("/undo\n/rewind 9 files"), "/undo has not been brought back");
     assert_eq!(scene.read("a"), "0\n1\n");
 }
+
+/// Waits until the user has created `../go`, so that what follows happens between turns.
+#[cfg(unix)]
+const AFTER_THE_TURN: &str = "until [ -e ../go ]; do sleep 0.01; done";
+
+#[test]
+#[cfg(unix)]
+fn what_a_job_does_between_turns_is_taken_back_only_by_name() {
+    let job = background(&format!("{AFTER_THE_TURN}; rm notes"));
+    let model = Model::start([write("f", "f\n"), job, say("Started."), say("It has ended.")]);
+    let scene = Scene::trusting(&model);
+    scene.write("notes", "mine\n");
+    let mut tui = scene.tui();
+    tui.enter("go").wait_for("1 file changed");
+    scene.write("../go", "");
+    tui.wait_for("while a job ran: 1 file changed");
+    tui.wait_for("It has ended.");
+    scene.write("later", "mine\n");
+    tui.enter("/undo").wait_for("Files have also changed since that turn");
+    assert!(!scene.exists("f") && !scene.exists("notes"));
+    tui.enter("/undo 2").wait_for("usage: /undo [jobs]");
+    tui.enter("/undo jobs").wait_for("restored notes");
+    assert_eq!([scene.read("notes"), scene.read("later")], ["mine\n"; 2]);
+    drop(tui);
+    has!(scene.peri(&["exec", "/redo jobs"], "").stderr, "removed notes");
+    has!(scene.plain("/diff jobs\n/redo\n"), "notes (deleted", "restored f");
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interval_holds_no_turns_changes_and_no_undo() {
+    let model = Model::start([background("touch started; sleep 600"), say("1"), write("f", "f\n"), say("2")]);
+    let scene = Scene::trusting(&model);
+    let printed = scene.plain("a\n!touch early\nb\n!touch late\n/undo\n!touch last\n");
+    has!(printed, "removed f"; ! "removed late");
+    has!(scene.plain("/undo jobs\n"), "removed last"; ! "restored f", "late");
+    has!(scene.plain("/undo jobs\n"), "removed late"; ! "removed f", "early");
+    has!(scene.plain("/undo jobs\n/undo jobs\n"), "removed early", "nothing to undo between turns");
+}

@@ -101,9 +101,15 @@ pub const COMMANDS: &[Command] = &[
     command(Name::New, "new", "", false, "Start a new conversation"),
     command(Name::Resume, "resume", "[ID]", false, "Open a saved conversation"),
     command(Name::Compact, "compact", "[INSTRUCTIONS]", false, "Summarise the conversation to make room"),
-    command(Name::Diff, "diff", "[all]", false, "Show what the last turn, or the conversation, changed"),
-    command(Name::Undo, "undo", "", false, "Take back the last turn's changes to files"),
-    command(Name::Redo, "redo", "", false, "Bring back what /undo took back"),
+    command(
+        Name::Diff,
+        "diff",
+        "[all|jobs]",
+        false,
+        "Show what the last turn, the conversation or jobs changed",
+    ),
+    command(Name::Undo, "undo", "[jobs]", false, "Take back what the last turn, or jobs, did to files"),
+    command(Name::Redo, "redo", "[jobs]", false, "Bring back what /undo took back"),
     command(
         Name::Rewind,
         "rewind",
@@ -213,8 +219,8 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, line: &str, cancel: &Can
         Name::Resume => conversation::resume(state, agent, arguments).await,
         Name::Env => env::run(state, agent, arguments).await,
         Name::Diff => undo::diff(state, agent, arguments).await,
-        Name::Undo => undo::step(state, agent, Direction::Undo).await,
-        Name::Redo => undo::step(state, agent, Direction::Redo).await,
+        Name::Undo => undo::step(state, agent, Direction::Undo, arguments).await,
+        Name::Redo => undo::step(state, agent, Direction::Redo, arguments).await,
         Name::Rewind => rewind::run(state, agent, arguments).await,
         Name::Compact => {
             return turn_outcome(state, conversation::compact(state, agent, arguments, cancel).await);
@@ -341,7 +347,8 @@ pub fn complete(state: &State, line: &str) -> Vec<Completion> {
             crate::settings::KEYS.iter().map(|key| (key.name.to_owned(), key.help.replace('`', ""))).collect()
         }
         Name::Env => plain(&["reset"]),
-        Name::Diff => plain(&["all"]),
+        Name::Diff => plain(&["all", "jobs"]),
+        Name::Undo | Name::Redo => plain(&["jobs"]),
         Name::Copy => plain(&["answer", "code", "command"]),
         Name::Permissions => state
             .settings

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{COMMANDS, Name, parse, split};
+use crate::checkpoint::JOBS;
 use crate::guidance::Guidance;
 use crate::output::first_line;
 use crate::protocol::{Event, Level, PromptInfo};
@@ -71,7 +72,10 @@ pub fn for_model(state: &State, line: &str) -> Option<ForModel> {
         (None, Some(own)) => Some(state.secrets.mask_found(&own).into_owned()),
         // A turn's last line names these, and `exec` has no other commands.
         _ if parse(line).is_ok_and(|(command, arguments)| {
-            matches!((command.id, arguments), (Name::Diff, "" | "all") | (Name::Undo | Name::Redo, ""))
+            matches!(
+                (command.id, arguments),
+                (Name::Diff, "all") | (Name::Diff | Name::Undo | Name::Redo, "" | JOBS)
+            )
         }) =>
         {
             return None;

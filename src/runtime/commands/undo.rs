@@ -2,13 +2,26 @@
 
 use super::{Done, Name, usage};
 use crate::agent::Agent;
-use crate::checkpoint::{Attempt, Direction, Restored};
+use crate::checkpoint::{Attempt, Direction, JOBS, Restored};
 use crate::model::Message;
 use crate::protocol::{Event, Level};
 use crate::runtime::State;
 
 /// Of the paths that were restored, this many are named. Those that were left alone matter more.
 const MOST_NAMED: usize = 20;
+const JOBS_LEFT: &str = "Files have also changed since that turn, while a job ran. /diff jobs shows that, and /undo jobs takes it back.";
+
+/// How the results speak of what is taken back.
+#[derive(Clone, Copy)]
+struct Words {
+    argument: &'static str,
+    changes: &'static str,
+    unit: &'static str,
+}
+
+const FOR_TURNS: Words = Words { argument: "", changes: "a turn's changes to files", unit: "turn" };
+const FOR_JOBS: Words =
+    Words { argument: " jobs", changes: "the changes made between turns while a job ran", unit: "interval" };
 
 /// The conversation whose turns are meant. Until the model has been spoken to, that is the latest to have changed files.
 async fn conversation(state: &State, agent: &Agent) -> String {
@@ -18,11 +31,13 @@ async fn conversation(state: &State, agent: &Agent) -> String {
 }
 
 pub async fn diff(state: &State, agent: &Agent, arguments: &str) -> Done {
-    let all = arguments.eq_ignore_ascii_case("all");
-    if !all && !arguments.is_empty() {
-        return usage(Name::Diff);
-    }
-    let files = state.checkpoints.diff(&conversation(state, agent).await, all, state.secrets.clone()).await?;
+    let (meant, all) = match arguments.to_lowercase().as_str() {
+        "" => (conversation(state, agent).await, false),
+        "all" => (conversation(state, agent).await, true),
+        JOBS => (JOBS.to_owned(), false),
+        _ => return usage(Name::Diff),
+    };
+    let files = state.checkpoints.diff(&meant, all, state.secrets.clone()).await?;
     if files.is_empty() {
         state.say(Level::Info, "No files have been changed.");
     } else {
@@ -31,51 +46,62 @@ pub async fn diff(state: &State, agent: &Agent, arguments: &str) -> Done {
     Ok(())
 }
 
-pub async fn step(state: &State, agent: &mut Agent, direction: Direction) -> Done {
-    let verb = if direction == Direction::Undo { "undo" } else { "redo" };
-    let records = super::rewind::read_records(agent).await?;
-    let branch = records.ancestry(records.last_id());
-    let meant = conversation(state, agent).await;
-    let is_own = meant == agent.conversation.id();
+pub async fn step(state: &State, agent: &mut Agent, direction: Direction, arguments: &str) -> Done {
+    let (name, verb) = if direction == Direction::Undo { (Name::Undo, "undo") } else { (Name::Redo, "redo") };
+    let (meant, words) = match arguments.to_lowercase().as_str() {
+        "" => (conversation(state, agent).await, FOR_TURNS),
+        JOBS => (JOBS.to_owned(), FOR_JOBS),
+        _ => return usage(name),
+    };
+    // Only a redo depends on the branch, and finding that takes reading the whole conversation.
+    let mut branch = Vec::new();
+    if direction == Direction::Redo {
+        let records = super::rewind::read_records(agent).await?;
+        branch = records.ancestry(records.last_id());
+    }
+    let place = match meant.as_str() {
+        JOBS => "between turns",
+        id if id == agent.conversation.id() => "in this conversation",
+        _ => "in the last conversation that changed files",
+    };
+    // Another conversation's model is warned when that one is resumed.
+    let tells_model = [JOBS, agent.conversation.id()].contains(&meant.as_str());
     match state.checkpoints.step(meant, direction, branch).await? {
         Some(Attempt::Made(restored)) => {
-            let text = report(state, heading(direction, &restored), &restored);
-            // Another conversation's model is warned when that one is resumed.
-            if is_own {
-                tell_model(agent, &format!("/{verb}"), &text);
+            let text = report(state, &heading(direction, &restored, words), &restored);
+            if restored.leaves_jobs {
+                state.say(Level::Info, JOBS_LEFT);
+            }
+            if tells_model {
+                tell_model(agent, &format!("/{verb}{}", words.argument), &text);
             }
         }
         Some(Attempt::Doubtful(paths)) => warn_of_doubt(state, &paths),
-        None if is_own => state.say(Level::Info, format!("There is nothing to {verb} in this conversation.")),
-        None => state.say(
-            Level::Info,
-            format!("There is nothing to {verb} in the last conversation that changed files."),
-        ),
+        None => state.say(Level::Info, format!("There is nothing to {verb} {place}.")),
     }
     Ok(())
 }
 
-fn heading(direction: Direction, restored: &Restored) -> &'static str {
+fn heading(direction: Direction, restored: &Restored, Words { argument, changes, unit }: Words) -> String {
+    let next = format!("/undo{argument} goes on to the {unit} before.");
     match direction {
         Direction::Undo if restored.can_retry => {
-            "Nothing could be taken back. /undo tries this turn once more."
+            format!("Nothing could be taken back. /undo{argument} tries this {unit} once more.")
         }
-        Direction::Undo if restored.is_blocked() => {
-            "Nothing could be taken back. /undo goes on to the turn before."
-        }
+        Direction::Undo if restored.is_blocked() => format!("Nothing could be taken back. {next}"),
         Direction::Undo if restored.has_changed => {
-            "Took back a turn's changes to files. /redo brings them back."
+            format!("Took back {changes}. /redo{argument} brings them back.")
         }
-        Direction::Undo => "The files were already as before that turn. /undo goes on to the turn before.",
-        Direction::Redo if restored.is_blocked() => "Nothing could be brought back.",
-        Direction::Redo if restored.has_changed => "Brought back a turn's changes to files.",
-        Direction::Redo => "The files were already as after that turn.",
+        Direction::Undo => format!("The files were already as before that {unit}. {next}"),
+        Direction::Redo if restored.is_blocked() => "Nothing could be brought back.".into(),
+        Direction::Redo if restored.has_changed => format!("Brought back {changes}."),
+        Direction::Redo => format!("The files were already as after that {unit}."),
     }
 }
 
 pub fn warn_of_doubt(state: &State, paths: &[String]) {
     let text = format!(
-        "peri was killed during a turn, so that turn includes whatever changed afterwards, perhaps by your hand. \
+        "peri was killed during a turn or a job, so its record includes whatever changed afterwards, perhaps by your hand. \
          Nothing has been done yet. Repeat the command to take all of this back:{}",
         list("changed", paths, MOST_NAMED * 10)
     );
