@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use fast_image_resize::{FilterType, ResizeAlg, ResizeError, ResizeOptions, Resizer};
 use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
@@ -28,6 +29,8 @@ pub enum ImageError {
     TooLarge(u32, u32),
     #[error("the image is damaged ({0})")]
     Damaged(#[from] image::ImageError),
+    #[error("it could not be scaled down ({0})")]
+    Scaling(#[from] ResizeError),
 }
 
 /// The two formats that every provider takes.
@@ -109,7 +112,7 @@ impl Image {
         match format {
             ImageFormat::Png if as_it_is => return Ok((Self::new(Format::Png, bytes), size)),
             ImageFormat::Jpeg if as_it_is => return Ok((Self::new(Format::Jpeg, bytes), size)),
-            _ if !fits => picture = picture.thumbnail(LONGEST_SIDE, LONGEST_SIDE),
+            _ if !fits => picture = scaled(&picture, LONGEST_SIDE)?,
             _ => {}
         }
         picture.apply_orientation(orientation);
@@ -141,7 +144,7 @@ impl Image {
             if bytes.len() <= LARGEST_SENT {
                 return Ok((Self::new(Format::Jpeg, &bytes), (picture.width(), picture.height())));
             }
-            picture = picture.thumbnail(picture.width() * 3 / 4 + 1, picture.height() * 3 / 4 + 1);
+            picture = scaled(&picture, picture.width().max(picture.height()) * 3 / 4)?;
         }
     }
 
@@ -165,6 +168,18 @@ impl Image {
     pub fn base64(&self) -> Option<String> {
         self.bytes().ok().map(|bytes| BASE64_STANDARD.encode(bytes))
     }
+}
+
+fn scaled(picture: &DynamicImage, longest_side: u32) -> Result<DynamicImage, ImageError> {
+    let factor = f64::from(longest_side) / f64::from(picture.width().max(picture.height()));
+    let [width, height] =
+        [picture.width(), picture.height()].map(|side| (f64::from(side) * factor).round() as u32);
+    let mut smaller = DynamicImage::new(width.max(1), height.max(1), picture.color());
+    // Weighting by transparency would take a second copy of the large picture.
+    let options =
+        ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Hamming)).use_alpha(false);
+    Resizer::new().resize(picture, &mut smaller, &options)?;
+    Ok(smaller)
 }
 
 /// JPEG has no transparency, and dropping it would turn dark lines on a clear ground all black.
@@ -215,6 +230,19 @@ mod tests {
         let noise = RgbImage::from_fn(800, 800, |_, _| [(); 3].map(|()| random.u8(..)).into());
         let (image, _) = Image::prepare(&encoded(noise, ImageFormat::Png)).unwrap();
         assert!(image.format == Format::Jpeg && image.bytes().unwrap().len() <= LARGEST_SENT);
+    }
+
+    #[test]
+    fn scaling_keeps_every_kind_of_pixel_and_a_thin_picture() {
+        use image::ColorType::*;
+        for colour in [L8, La8, Rgb8, Rgba8, L16, La16, Rgb16, Rgba16] {
+            let mut white = DynamicImage::new(1, 9000, colour);
+            white.invert();
+            let (image, size) = Image::prepare(&encoded(white, ImageFormat::Png)).unwrap();
+            assert_eq!(size, "1x9000, shown at 1x2000");
+            let sent = image::load_from_memory(&image.bytes().unwrap()).unwrap();
+            assert!(sent.into_luma8().iter().all(|level| *level == 255), "{colour:?}");
+        }
     }
 
     #[test]
