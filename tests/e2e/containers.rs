@@ -146,6 +146,29 @@ fn timeouts_cancels_and_peris_death_end_commands_and_remove_only_a_throw_away_co
 
 #[test]
 #[ignore = "needs scripts/container-rig"]
+fn a_throw_away_container_that_is_removed_is_replaced() {
+    let look = || run("ls /tmp/inside kept");
+    let model = Model::start([run("touch /tmp/inside kept"), say("One."), look(), look()]);
+    let scene = in_image(Scene::trusting(&model), IMAGES[0]);
+    let mut script = scene.script();
+    script.send("go").until("One.");
+    let name = containers(&scene).remove(0);
+    podman(&scene, &["rm", "--force", "--time=0", &name]);
+    let names_it = |process: std::fs::DirEntry| {
+        std::fs::read_to_string(process.path().join("cmdline")).is_ok_and(|words| words.contains(&name))
+    };
+    eventually("the engine's client to end", PATIENCE, || {
+        !std::fs::read_dir("/proc").unwrap().flatten().any(names_it)
+    });
+    script.send("again").until("Done.");
+    has!(model.results()[1], "peri has started a new one");
+    has!(model.results()[2], "kept\n", "No such file");
+    script.kill();
+    eventually("the container to go", PATIENCE, || containers(&scene).is_empty());
+}
+
+#[test]
+#[ignore = "needs scripts/container-rig"]
 fn a_running_container_has_its_own_files_and_stays() {
     let model = Model::start([write("sub/new", "one\r\n"), edit("sub/new", "one", "two"), run("pwd")]);
     let scene = with_engine(Scene::trusting(&model), "docker");

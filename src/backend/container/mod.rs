@@ -34,8 +34,10 @@ pub enum ContainerError {
     NoFolder { container: String, folder: String },
     #[error("{engine} could not open {container}: {message}")]
     Refused { engine: &'static str, container: String, message: String },
-    #[error("the container of {0} has ended, so nothing can run until the user starts peri again.")]
-    Ended(String),
+    #[error(
+        "the container of {0} had ended, so peri has started a new one. The workspace is as it was, but jobs and all other files are gone. This command has not run: repeat it, or first set up what it needs."
+    )]
+    Replaced(String),
     #[error("could not run the container engine: {0}")]
     Start(#[from] io::Error),
 }
@@ -69,14 +71,7 @@ impl Container {
     pub async fn start(engines: Vec<Engine>, image: &str, workspace: &str) -> Result<Self, ContainerError> {
         let engine = Engine::with_image(engines, image).await?;
         let (name, mount) = (format!("peri-{}", crate::files::random_id()), Mount::of(workspace));
-        let keeper = keeper::arguments(&mount.target, Some(&user_of(workspace.as_ref())));
-        let mut command = Command::new(&engine.program);
-        command.args(["run", "--rm", "--interactive", "--pull=never", "--name", &name, "--user", "0:0"]);
-        // Otherwise SELinux would hide the workspace, or its files would have to be labelled anew.
-        command.args(["--security-opt", "label=disable", "--mount", &mount.option()]);
-        command.args(engine.proxy_options());
-        command.args(["--entrypoint", &keeper[0], "--", image]).args(&keeper[1..]);
-        let greeting = open(&engine, command, image, &mount.target).await?;
+        let greeting = run(&engine, &name, image, &mount).await?;
         Ok(Self::new(engine, name, image, Some(mount), greeting).await)
     }
 
@@ -133,7 +128,10 @@ impl Container {
         let mut keeper = self.keeper.lock().await;
         match &self.mount {
             _ if !keeper.is_lost() => {}
-            Some(_) => return Err(ContainerError::Ended(self.label.clone())),
+            Some(mount) => {
+                *keeper = Keeper::new(run(&self.engine, &self.name, &self.label, mount).await?.child);
+                return Err(ContainerError::Replaced(self.label.clone()));
+            }
             // It may have been restarted.
             None => *keeper = Keeper::new(open_in(&self.engine, &self.name, "/").await?.child),
         }
@@ -161,6 +159,17 @@ impl Container {
     pub async fn close(&self) {
         self.keeper.lock().await.close().await;
     }
+}
+
+async fn run(engine: &Engine, name: &str, image: &str, mount: &Mount) -> Result<Greeting<4>, ContainerError> {
+    let keeper = keeper::arguments(&mount.target, Some(&user_of(mount.source.as_ref())));
+    let mut command = Command::new(&engine.program);
+    command.args(["run", "--rm", "--interactive", "--pull=never", "--name", name, "--user", "0:0"]);
+    // Otherwise SELinux would hide the workspace, or its files would have to be labelled anew.
+    command.args(["--security-opt", "label=disable", "--mount", &mount.option()]);
+    command.args(engine.proxy_options());
+    command.args(["--entrypoint", &keeper[0], "--", image]).args(&keeper[1..]);
+    open(engine, command, image, &mount.target).await
 }
 
 async fn open_in(engine: &Engine, name: &str, folder: &str) -> Result<Greeting<4>, ContainerError> {

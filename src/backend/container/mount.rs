@@ -2,7 +2,7 @@
 
 pub struct Mount {
     /// The workspace on this machine.
-    source: String,
+    pub source: String,
     /// The same path, so that paths in output are true on both sides. Windows' paths cannot be, and get `/workspace`.
     pub target: String,
 }
