@@ -338,12 +338,12 @@ impl Sandbox {
         let mut withheld = having(&covers, View::Hidden);
         withheld.retain(|path| !path.starts_with("/etc") && !path.starts_with("/private/etc"));
         vec![
-            ("writes", having(&policy.views, View::Write)),
-            ("protects", having(&covers, View::Read)),
-            ("temporary", having(&policy.views, View::Temporary)),
-            ("caches", having(&policy.views, View::Cache)),
-            ("reads", having(&policy.views, View::Read)),
-            ("withholds", withheld),
+            ("Writable", having(&policy.views, View::Write)),
+            ("Protected", having(&covers, View::Read)),
+            ("Private", having(&policy.views, View::Temporary)),
+            ("Caches, in an overlay", having(&policy.views, View::Cache)),
+            ("Readable", having(&policy.views, View::Read)),
+            ("Withheld files", withheld),
         ]
     }
 }

@@ -56,10 +56,10 @@ fn describe(state: &State) -> String {
     };
     let mut lines = vec!["The model's commands run in the sandbox.".to_owned()];
     for (access, paths) in state.sandbox.describe().into_iter().filter(|(_, paths)| !paths.is_empty()) {
-        lines.push(format!("{access:<10} {}", paths.iter().map(shown).collect::<Vec<_>>().join("  ")));
+        lines.push(format!("{access}: {}", paths.iter().map(shown).collect::<Vec<_>>().join(", ")));
     }
     let variables = state.sandbox.withheld_variables();
-    lines.extend((!variables.is_empty()).then(|| format!("{:<10} {}", "unsets", variables.join("  "))));
+    lines.extend((!variables.is_empty()).then(|| format!("Withheld variables: {}", variables.join(", "))));
     lines.push("Ordinary configuration in your home folder can be read too, and nothing else. Other hosts and your own ports ask.".into());
     lines.join("\n")
 }

@@ -96,7 +96,7 @@ fn the_model_the_status_line_and_doctor_say_that_there_is_a_sandbox() {
     tui.wait_for(" · sandbox");
     tui.enter("go").wait_for("Done.");
     has!(model.last().text(), "Sandbox: on");
-    has!(tui.keys("/sandbox\r").wait_for("registry.example"), "writes", "protects", "/.git");
+    has!(tui.keys("/sandbox\r").wait_for("registry.example"), "Writable: ", "Protected: ", "/.git");
     has!(scene.peri(&["doctor"], "").stdout, "It has kept a test command from");
 }
 
