@@ -16,19 +16,19 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use interval::JOBS;
 pub use recorder::{Attempt, Direction, Rewound, Route};
 pub use restore::Restored;
 pub use store::Anchor;
 pub use tracked::Git;
 
+use self::interval::JOBS;
 use self::recorder::{Checkpoint, OpenTurn, Recorder, Recording};
 use crate::backend::Backend;
 use crate::files::resolve_links;
@@ -59,6 +59,7 @@ pub enum CheckpointError {
 pub struct Checkpoints {
     recorder: Result<Arc<Recorder>, CheckpointError>,
     events: Events,
+    began: SystemTime,
     state: Mutex<State>,
 }
 
@@ -104,7 +105,7 @@ impl Checkpoints {
         } else {
             Ok(Arc::new(Recorder::new(root.to_owned(), resolve_links(data), git.into_lister())))
         };
-        Self { recorder, events, state: Mutex::default() }
+        Self { recorder, events, began: SystemTime::now(), state: Mutex::default() }
     }
 
     /// Why there can be no checkpoints in this workspace, if there cannot.
@@ -247,9 +248,7 @@ impl Checkpoints {
     ) -> Result<Option<Attempt<Restored>>, CheckpointError> {
         self.end_turn().await;
         // Said once, since the user would otherwise take an earlier turn's undo for this one's.
-        if let Some(failure) =
-            self.state.lock().await.failure.take_if(|_| direction == Direction::Undo && conversation != JOBS)
-        {
+        if let Some(failure) = self.state.lock().await.failure.take_if(|_| direction == Direction::Undo) {
             return Err(failure);
         }
         let stepping = self.between_intervals(move |recorder| {
@@ -282,15 +281,15 @@ impl Checkpoints {
         secrets: Arc<Secrets>,
     ) -> Result<Vec<FileDiff>, CheckpointError> {
         self.end_turn().await;
-        let (is_of_jobs, conversation) = (conversation == JOBS, conversation.to_owned());
-        let describe = move |recorder: &Recorder| {
+        let conversation = conversation.to_owned();
+        let describing = self.run(move |recorder| {
             let _lease = recorder.store.lease()?;
             let mut turns = recorder.turns(&conversation)?;
             turns.retain(|turn| !turn.state.is_taken_back());
             let first = if all { 0 } else { turns.len().saturating_sub(1) };
             Ok(describe::diffs(&recorder.store, &recorder.combined_changes(&turns[first..])?, &secrets))
-        };
-        if is_of_jobs { self.between_intervals(describe).await } else { self.run(describe).await }
+        });
+        describing.await
     }
 
     async fn run<T: Send + 'static>(

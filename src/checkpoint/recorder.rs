@@ -47,7 +47,7 @@ pub struct Listed {
 /// A turn or an interval whose start is in the store.
 pub struct Recording {
     turn: Turn,
-    before: Arc<Snapshot>,
+    pub(super) before: Arc<Snapshot>,
     running: File,
 }
 
@@ -175,10 +175,12 @@ impl Recorder {
     ) -> io::Result<Vec<Change>> {
         let changes = before.changes_to(now, &self.root);
         drop(running);
-        // A build or a commit alone is nothing to take back, or to stand between `/undo` and the turn before.
-        let matters = changes.iter().any(|change| !change.is_routine());
-        self.store.close_turn(&turn, TurnState::Done, if matters { &changes } else { &[] })?;
+        self.store.close_turn(&turn, TurnState::Done, if matter(&changes) { &changes } else { &[] })?;
         Ok(changes)
+    }
+
+    pub(super) fn changes_since(&self, before: &Snapshot) -> io::Result<Vec<Change>> {
+        Ok(before.changes_to(&self.checkpoint()?.snapshot, &self.root))
     }
 
     /// Closes the turns during which peri was killed. They are taken to have changed all that differs by now.
@@ -232,13 +234,7 @@ impl Recorder {
         if let Some(paths) = self.disclose_cut_off([&mut turn])? {
             return Ok(Attempt::Doubtful(paths));
         }
-        let is_turn = turn.anchor.conversation != JOBS;
-        let is_later_interval = |other: &Turn| {
-            other.anchor.conversation == JOBS && turn.precedes(other) && other.state == TurnState::Done
-        };
-        let leaves_jobs =
-            is_turn && direction == Direction::Undo && self.store.turns().iter().any(is_later_interval);
-        Ok(Attempt::Made(Restored { leaves_jobs, ..self.restore(turn, direction.goal())? }))
+        self.restore(turn, direction.goal()).map(Attempt::Made)
     }
 
     /// Names the files that the cut-off ones among `turns` have changed, if any. From now on they count as any other turn.
@@ -294,6 +290,8 @@ impl Recorder {
         let mut changes = self.store.changes(&turn)?;
         if goal.is_taken_back() {
             changes = changes.into_iter().map(Change::reversed).collect();
+        }
+        if goal.is_taken_back() && turn.anchor.conversation != JOBS {
             self.end_redo_before(&turn)?;
         }
         let is_first_try = turn.state != TurnState::Partial;
@@ -301,7 +299,7 @@ impl Recorder {
         let mut report = Restored::default();
         restore::apply(&self.root, &self.store, &changes, &mut report);
         // The user may clear the way and try again. After that, the turn must not block the way to earlier ones.
-        report.can_retry = goal == TurnState::Undone && is_first_try && report.is_blocked();
+        report.can_retry = goal.is_taken_back() && is_first_try && report.is_blocked();
         if !report.can_retry {
             self.store.set_state(&mut turn, goal)?;
         }
@@ -311,7 +309,7 @@ impl Recorder {
     /// While `turn` is in effect, it hides from `/redo` the turns that were taken back before it. They must stay hidden
     /// when it is taken back too.
     fn end_redo_before(&self, turn: &Turn) -> io::Result<()> {
-        let earlier = self.store.turns().into_iter().take_while(|other| other.precedes(turn));
+        let earlier = self.store.turns().into_iter().take_while(|other| other.began() < turn.began());
         for mut other in earlier.filter(|other| other.anchor.conversation == turn.anchor.conversation) {
             match other.state {
                 TurnState::Undone => self.store.set_state(&mut other, TurnState::Abandoned)?,
@@ -335,4 +333,9 @@ impl Recorder {
         }
         Ok(combined.into_values().filter(|change| !change.is_empty()).collect())
     }
+}
+
+/// A build or a commit alone is nothing to take back, or to stand between `/undo` and the turn before.
+pub(super) fn matter(changes: &[Change]) -> bool {
+    changes.iter().any(|change| !change.is_routine())
 }

@@ -28,8 +28,6 @@ pub struct Restored {
     pub has_changed: bool,
     /// The next undo will try the same turn.
     pub can_retry: bool,
-    /// Files have changed in an interval since the turn that was taken back.
-    pub leaves_jobs: bool,
 }
 
 impl Restored {

@@ -117,8 +117,8 @@ impl Turn {
         format!("{}-{}-{}.{extension}", self.micros, self.anchor.record, self.anchor.conversation)
     }
 
-    pub fn precedes(&self, other: &Self) -> bool {
-        self.micros < other.micros
+    pub fn began(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.micros)
     }
 
     pub fn with_state(&self, state: TurnState) -> Self {
@@ -242,8 +242,16 @@ impl Store {
     }
 
     pub fn set_state(&self, turn: &mut Turn, state: TurnState) -> io::Result<()> {
-        fs::rename(self.turn_path(turn), self.turn_path(&turn.with_state(state)))?;
-        turn.state = state;
+        self.rename(turn, turn.with_state(state))
+    }
+
+    pub fn set_record(&self, turn: &mut Turn, record: u64) -> io::Result<()> {
+        self.rename(turn, Turn { anchor: Anchor { record, ..turn.anchor.clone() }, ..turn.clone() })
+    }
+
+    fn rename(&self, turn: &mut Turn, renamed: Turn) -> io::Result<()> {
+        fs::rename(self.turn_path(turn), self.turn_path(&renamed))?;
+        *turn = renamed;
         Ok(())
     }
 

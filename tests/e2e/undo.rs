@@ -276,7 +276,7 @@ fn what_a_job_does_between_turns_is_taken_back_only_by_name() {
     tui.wait_for("while a job ran: 1 file changed");
     tui.wait_for("It has ended.");
     scene.write("later", "mine\n");
-    tui.enter("/undo").wait_for("Files have also changed since that turn");
+    tui.enter("/undo").wait_for("Files have changed between turns");
     assert!(!scene.exists("f") && !scene.exists("notes"));
     tui.enter("/undo 2").wait_for("usage: /undo [jobs]");
     tui.enter("/undo jobs").wait_for("restored notes");
@@ -295,5 +295,60 @@ fn an_interval_holds_no_turns_changes_and_no_undo() {
     has!(printed, "removed f"; ! "removed late");
     has!(scene.plain("/undo jobs\n"), "removed last"; ! "restored f", "late");
     has!(scene.plain("/undo jobs\n"), "removed late"; ! "removed f", "early");
-    has!(scene.plain("/undo jobs\n/undo jobs\n"), "removed early", "nothing to undo between turns");
+    has!(scene.plain("/undo jobs\n/undo jobs\n"), "removed early", "no changes by jobs to undo");
+}
+
+/// A job that may write and runs for as long as peri does, in a turn that changes nothing in the workspace.
+#[cfg(unix)]
+fn with_a_job() -> (Model, Scene) {
+    let model = Model::start([background("touch ../started; sleep 600"), say("Started.")]);
+    let scene = Scene::trusting(&model);
+    (model, scene)
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interval_can_be_brought_back_whatever_has_changed_since() {
+    let (_model, scene) = with_a_job();
+    scene.plain("go\n!echo first >essay\n/undo jobs\n!touch other\n/redo jobs\n");
+    assert_eq!(scene.sh("ls; cat essay"), "essay\nother\nfirst\n");
+
+    // Two intervals that disagree about a file come back in the reverse order of their undoing.
+    let (_model, scene) = with_a_job();
+    scene.plain("go\n!echo first >essay\n/undo jobs\n!echo second >essay\n/undo jobs\n/redo jobs\n");
+    assert_eq!(scene.read("essay"), "second\n");
+    has!(scene.plain("/redo jobs\n"), "left alone essay");
+    scene.plain("!rm essay\n/undo jobs\n/redo jobs\n");
+    assert_eq!(scene.read("essay"), "first\n");
+}
+
+#[test]
+#[cfg(unix)]
+fn looking_at_an_interval_does_not_end_it_and_other_commands_point_to_it() {
+    let (_model, scene) = with_a_job();
+    let printed = scene.plain("go\n/diff\n!touch early\n/diff\n/diff jobs\n!touch late\n/undo jobs\n/undo\n");
+    has!(printed, "early (new", "removed early\n  removed late");
+    assert_eq!(printed.matches("/diff jobs shows that").count(), 1, "{printed}");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_rewind_that_a_job_has_blocked_says_so_and_can_be_repeated() {
+    let model = Model::start([run("echo turn >a"), background("sleep 600"), say("Started.")]);
+    let scene = Scene::trusting(&model);
+    scene.write("a", "old\n");
+    let printed = scene.plain("go\n!echo job >>a\n/rewind 1 files\n/undo jobs\n/rewind 1 files\n");
+    has!(printed, "No file could be rewound", "/undo jobs takes it back", "The files have been rewound");
+    assert_eq!(scene.read("a"), "old\n");
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interval_that_was_cut_off_holds_no_later_undo() {
+    let model = Model::start([write("f", "f\n"), background("sleep 600"), say("Started.")]);
+    let scene = Scene::trusting(&model);
+    let mut script = scene.script();
+    script.send("go").until("1 file changed");
+    script.kill();
+    has!(scene.plain("/undo\n/undo jobs\n"), "removed f", "no changes by jobs to undo");
 }

@@ -109,7 +109,7 @@ pub const COMMANDS: &[Command] = &[
         "Show what the last turn, the conversation or jobs changed",
     ),
     command(Name::Undo, "undo", "[jobs]", false, "Take back what the last turn, or jobs, did to files"),
-    command(Name::Redo, "redo", "[jobs]", false, "Bring back what /undo took back"),
+    command(Name::Redo, "redo", "[jobs]", false, "Bring back what /undo or /undo jobs took back"),
     command(
         Name::Rewind,
         "rewind",

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{COMMANDS, Name, parse, split};
-use crate::checkpoint::JOBS;
 use crate::guidance::Guidance;
 use crate::output::first_line;
 use crate::protocol::{Event, Level, PromptInfo};
@@ -74,7 +73,7 @@ pub fn for_model(state: &State, line: &str) -> Option<ForModel> {
         _ if parse(line).is_ok_and(|(command, arguments)| {
             matches!(
                 (command.id, arguments),
-                (Name::Diff, "all") | (Name::Diff | Name::Undo | Name::Redo, "" | JOBS)
+                (Name::Diff, "all") | (Name::Diff | Name::Undo | Name::Redo, "" | "jobs")
             )
         }) =>
         {

@@ -49,7 +49,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
         match state.checkpoints.rewind(agent.conversation.id().to_owned(), route).await? {
             Attempt::Made(rewound) => restored = Some(rewound),
             Attempt::Doubtful(paths) => {
-                undo::warn_of_doubt(state, &paths);
+                undo::warn_of_doubt(state, "turn", &paths);
                 return Ok(());
             }
         }
@@ -81,6 +81,7 @@ pub async fn run(state: &Arc<State>, agent: &mut Agent, arguments: &str) -> Done
                 heading += " What you took back with /undo has not been brought back.";
             }
             undo::tell_model(agent, "/rewind", &undo::report(state, &heading, &restored));
+            undo::point_to_jobs(state, agent.conversation.id()).await;
         }
         None => agent.conversation.push_later(Message::note(FILES_KEPT)),
     }

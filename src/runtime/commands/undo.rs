@@ -2,14 +2,13 @@
 
 use super::{Done, Name, usage};
 use crate::agent::Agent;
-use crate::checkpoint::{Attempt, Direction, JOBS, Restored};
+use crate::checkpoint::{Attempt, Direction, Restored};
 use crate::model::Message;
 use crate::protocol::{Event, Level};
 use crate::runtime::State;
 
 /// Of the paths that were restored, this many are named. Those that were left alone matter more.
 const MOST_NAMED: usize = 20;
-const JOBS_LEFT: &str = "Files have also changed since that turn, while a job ran. /diff jobs shows that, and /undo jobs takes it back.";
 
 /// How the results speak of what is taken back.
 #[derive(Clone, Copy)]
@@ -31,55 +30,74 @@ async fn conversation(state: &State, agent: &Agent) -> String {
 }
 
 pub async fn diff(state: &State, agent: &Agent, arguments: &str) -> Done {
-    let (meant, all) = match arguments.to_lowercase().as_str() {
-        "" => (conversation(state, agent).await, false),
-        "all" => (conversation(state, agent).await, true),
-        JOBS => (JOBS.to_owned(), false),
+    let (checkpoints, secrets) = (&state.checkpoints, state.secrets.clone());
+    let (files, meant) = match arguments.to_lowercase().as_str() {
+        "jobs" => (checkpoints.diff_interval(secrets).await?, None),
+        scope @ ("" | "all") => {
+            let meant = conversation(state, agent).await;
+            (checkpoints.diff(&meant, scope == "all", secrets).await?, Some(meant))
+        }
         _ => return usage(Name::Diff),
     };
-    let files = state.checkpoints.diff(&meant, all, state.secrets.clone()).await?;
-    if files.is_empty() {
-        state.say(Level::Info, "No files have been changed.");
-    } else {
-        state.events.send(Event::Diff { files });
+    match meant {
+        _ if !files.is_empty() => state.events.send(Event::Diff { files }),
+        Some(meant) => {
+            state.say(Level::Info, "No turn has changed a recorded file.");
+            point_to_jobs(state, &meant).await;
+        }
+        None => state.say(Level::Info, "No changes by jobs have been recorded."),
     }
     Ok(())
 }
 
 pub async fn step(state: &State, agent: &mut Agent, direction: Direction, arguments: &str) -> Done {
     let (name, verb) = if direction == Direction::Undo { (Name::Undo, "undo") } else { (Name::Redo, "redo") };
-    let (meant, words) = match arguments.to_lowercase().as_str() {
-        "" => (conversation(state, agent).await, FOR_TURNS),
-        JOBS => (JOBS.to_owned(), FOR_JOBS),
+    let (attempt, meant, words) = match arguments.to_lowercase().as_str() {
+        "jobs" => (state.checkpoints.step_interval(direction).await?, None, FOR_JOBS),
+        "" => {
+            let meant = conversation(state, agent).await;
+            // Only a redo depends on the branch, and finding that takes reading the whole conversation.
+            let mut branch = Vec::new();
+            if direction == Direction::Redo {
+                let records = super::rewind::read_records(agent).await?;
+                branch = records.ancestry(records.last_id());
+            }
+            (state.checkpoints.step(meant.clone(), direction, branch).await?, Some(meant), FOR_TURNS)
+        }
         _ => return usage(name),
     };
-    // Only a redo depends on the branch, and finding that takes reading the whole conversation.
-    let mut branch = Vec::new();
-    if direction == Direction::Redo {
-        let records = super::rewind::read_records(agent).await?;
-        branch = records.ancestry(records.last_id());
-    }
-    let place = match meant.as_str() {
-        JOBS => "between turns",
-        id if id == agent.conversation.id() => "in this conversation",
-        _ => "in the last conversation that changed files",
-    };
-    // Another conversation's model is warned when that one is resumed.
-    let tells_model = [JOBS, agent.conversation.id()].contains(&meant.as_str());
-    match state.checkpoints.step(meant, direction, branch).await? {
+    let is_of_another = meant.as_ref().is_some_and(|meant| meant != agent.conversation.id());
+    match attempt {
         Some(Attempt::Made(restored)) => {
             let text = report(state, &heading(direction, &restored, words), &restored);
-            if restored.leaves_jobs {
-                state.say(Level::Info, JOBS_LEFT);
-            }
-            if tells_model {
+            // Another conversation's model is warned when that one is resumed.
+            if !is_of_another {
                 tell_model(agent, &format!("/{verb}{}", words.argument), &text);
             }
         }
-        Some(Attempt::Doubtful(paths)) => warn_of_doubt(state, &paths),
-        None => state.say(Level::Info, format!("There is nothing to {verb} {place}.")),
+        Some(Attempt::Doubtful(paths)) => {
+            warn_of_doubt(state, words.unit, &paths);
+            return Ok(());
+        }
+        None if meant.is_none() => state.say(Level::Info, format!("There are no changes by jobs to {verb}.")),
+        None => {
+            let place =
+                if is_of_another { "the last conversation that changed files" } else { "this conversation" };
+            state.say(Level::Info, format!("There is nothing to {verb} in {place}."));
+        }
+    }
+    if let (Direction::Undo, Some(meant)) = (direction, meant) {
+        point_to_jobs(state, &meant).await;
     }
     Ok(())
+}
+
+/// Tells the user if the files hold later changes, which no command about the turns of `conversation` covers.
+pub async fn point_to_jobs(state: &State, conversation: &str) {
+    if state.checkpoints.has_later_interval(conversation).await {
+        let text = "Files have changed between turns while a job ran, perhaps by your hand. /diff jobs shows that, and /undo jobs takes it back.";
+        state.say(Level::Info, text);
+    }
 }
 
 fn heading(direction: Direction, restored: &Restored, Words { argument, changes, unit }: Words) -> String {
@@ -99,9 +117,9 @@ fn heading(direction: Direction, restored: &Restored, Words { argument, changes,
     }
 }
 
-pub fn warn_of_doubt(state: &State, paths: &[String]) {
+pub fn warn_of_doubt(state: &State, unit: &str, paths: &[String]) {
     let text = format!(
-        "peri was killed during a turn or a job, so its record includes whatever changed afterwards, perhaps by your hand. \
+        "peri was killed during that {unit}, so the record includes whatever changed afterwards, perhaps by your hand. \
          Nothing has been done yet. Repeat the command to take all of this back:{}",
         list("changed", paths, MOST_NAMED * 10)
     );
