@@ -227,7 +227,9 @@ fn ctrl_b_the_panel_and_quitting_with_jobs() {
     tui.keys("\r").wait_gone("Quit?");
     assert!(is_alive(scene.pid("pid2")));
     tui.keys("/quit\r").wait_for("Quit?");
-    assert_eq!(tui.keys("\x1b[B\r").wait(), 0);
+    tui.keys("n\r").wait_gone("Quit?");
+    tui.keys("/quit\r").wait_for("Quit?");
+    assert_eq!(tui.keys("y\r").wait(), 0);
     assert!(!is_alive(scene.pid("pid2")));
 }
 

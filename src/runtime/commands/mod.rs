@@ -309,8 +309,10 @@ async fn quit(state: &State, arguments: &str) -> Done {
     match arguments.to_lowercase().as_str() {
         "" if !running.is_empty() && state.is_attended() => {
             let title = format!("Quit? This stops:\n{}", crate::jobs::lines(&running));
-            let stay = MenuItem { choose: None, ..MenuItem::new("stay", ["Keep working"], String::new()) };
-            let items = vec![stay, MenuItem::new("quit", ["Stop the jobs and quit"], "/quit now".into())];
+            let stay =
+                MenuItem { choose: None, ..MenuItem::new("stay", ["No, keep working"], String::new()) };
+            let items =
+                vec![stay, MenuItem::new("quit", ["Yes, stop the jobs and quit"], "/quit now".into())];
             state.events.send(Event::Menu(Menu::new(
                 Topic::Confirm,
                 title,
