@@ -8,7 +8,8 @@ use crate::process::{Daemon, GRACE, Tree};
 /// Shared by an agent and its children, since a daemon outlives them all.
 #[derive(Default)]
 pub struct Daemons {
-    trees: Mutex<Vec<Kept>>,
+    /// Locked for as long as the trees are being looked at, so that a cancel meanwhile still finds its own.
+    trees: tokio::sync::Mutex<Vec<Kept>>,
     /// Those on the far side of a relay, which can be named but not watched.
     far: Mutex<Vec<Daemon>>,
 }
@@ -26,7 +27,11 @@ impl Daemons {
         if !daemons.is_empty() {
             // Forgets those that have ended, so that the list does not grow for ever.
             self.running().await;
-            self.trees.lock().push(Kept { job: job.to_owned(), tree, is_enclosed: daemons[0].is_enclosed });
+            self.trees.lock().await.push(Kept {
+                job: job.to_owned(),
+                tree,
+                is_enclosed: daemons[0].is_enclosed,
+            });
         }
         daemons
     }
@@ -37,7 +42,7 @@ impl Daemons {
 
     /// Stops the daemons of one job. Returns false if it has none.
     pub(super) async fn stop(&self, job: &str) -> bool {
-        let found = self.trees.lock().extract_if(.., |kept| kept.job == job).next();
+        let found = self.trees.lock().await.extract_if(.., |kept| kept.job == job).next();
         let Some(Kept { mut tree, .. }) = found else { return false };
         tree.stop(GRACE).await;
         true
@@ -45,17 +50,20 @@ impl Daemons {
 
     /// Stops those in the sandbox, which must not outlive peri.
     pub(super) async fn stop_enclosed(&self) {
-        let trees: Vec<_> = self.trees.lock().extract_if(.., |kept| kept.is_enclosed).collect();
+        let trees: Vec<_> = self.trees.lock().await.extract_if(.., |kept| kept.is_enclosed).collect();
         join_all(trees.into_iter().map(|mut kept| async move { kept.tree.stop(GRACE).await })).await;
     }
 
     pub async fn running(&self) -> Vec<Daemon> {
-        let trees = std::mem::take(&mut *self.trees.lock());
+        let mut trees = self.trees.lock().await;
         let mut running = self.far.lock().clone();
-        for mut kept in trees {
+        let mut index = 0;
+        while let Some(kept) = trees.get_mut(index) {
             let daemons = kept.tree.release_daemons().await;
-            if !daemons.is_empty() {
-                self.trees.lock().push(kept);
+            if daemons.is_empty() {
+                trees.remove(index);
+            } else {
+                index += 1;
             }
             running.extend(daemons);
         }
