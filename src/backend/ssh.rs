@@ -69,7 +69,7 @@ impl Ssh {
         let socket =
             Some(scratch.path().join("ssh")).filter(|path| cfg!(unix) && path.as_os_str().len() < 85);
         if socket.is_some() {
-            files::create_folder(scratch.path())?;
+            files::create_folder(scratch.folder())?;
         }
         let link = Link { destination: destination.clone(), socket, hidden_variables };
         let (master, [shell, os, home, workspace]) = link.open(folder, Login::First { attended }).await?;

@@ -170,7 +170,7 @@ impl Keys {
             folder: &self.folder,
             mode: Mode::Foreground,
             variables: shell::variables(Mode::Foreground),
-            scratch: self.scratch.path(),
+            scratch: self.scratch.folder(),
         };
         let mut invocation = shell::invocation(&shell, request).map_err(|error| error.to_string())?;
         invocation.io = Io::TwoPipes;

@@ -6,7 +6,7 @@ use std::sync::Once;
 use super::Spawner;
 use crate::files;
 
-/// A temporary folder that is created with the first command and removed on drop.
+/// A temporary folder that is created when it is first needed and removed on drop.
 pub struct Scratch {
     peri: PathBuf,
     path: PathBuf,
@@ -38,15 +38,25 @@ impl Scratch {
         &self.peri
     }
 
+    /// Where the folder is or will be. To write there, use `folder`.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Returns the spawner, creating the folder first, because the watchdog's arguments show the folder's
-    /// name to other users.
+    /// Creates the folder, once the watchdog is there to remove it if peri is killed.
+    pub fn folder(&self) -> &Path {
+        self.created.call_once(|| {
+            #[cfg(unix)]
+            self.spawner.start_watchdog();
+            // Without the folder, commands still run but have no logs.
+            let _ = files::create_folder(&self.path);
+        });
+        &self.path
+    }
+
+    /// Creates the folder too, which commands can count on.
     pub fn spawner(&self) -> &Spawner {
-        // Without the folder, commands still run but have no logs.
-        self.created.call_once(|| drop(files::create_folder(&self.path)));
+        self.folder();
         &self.spawner
     }
 }

@@ -91,8 +91,7 @@ pub fn read(name: String, path: &std::path::Path) -> Result<Attachment, String> 
 /// Saves the clipboard's image among peri's temporary files, and has the front end paste its path.
 pub async fn paste(state: Arc<State>) {
     let scratch = state.tools.jobs().scratch();
-    scratch.spawner();
-    let path = scratch.path().join(format!("clipboard-{:04x}.png", fastrand::u16(..)));
+    let path = scratch.folder().join(format!("clipboard-{:04x}.png", fastrand::u16(..)));
     let saved = path.clone();
     match spawn_blocking(move || images::save_clipboard(&saved)).await {
         Ok(Ok(())) => state.events.send(Event::ImagePasted { path }),

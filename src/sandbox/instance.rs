@@ -29,7 +29,7 @@ impl Instance {
     pub async fn start(policy: Policy, sandbox: &Sandbox) -> io::Result<Arc<Self>> {
         let policy = Arc::new(policy);
         let scratch = &sandbox.surroundings.scratch;
-        scratch.spawner();
+        scratch.folder();
         #[cfg(unix)]
         let canaries = super::proof::Canaries::lay_out(&policy)?;
         let (host, network) = (sandbox.surroundings.exports.host(), sandbox.network.clone());

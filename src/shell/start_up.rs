@@ -81,7 +81,7 @@ impl Listings {
 }
 
 fn private_file(scratch: &Scratch, ending: &str) -> PathBuf {
-    scratch.path().join(Scratch::PRIVATE).join(format!("{:016x}.{ending}", fastrand::u64(..)))
+    scratch.folder().join(Scratch::PRIVATE).join(format!("{:016x}.{ending}", fastrand::u64(..)))
 }
 
 /// The command that lists the variables in the file that `variable` names.

@@ -39,9 +39,8 @@ use super::{Enclosure, Invocation, Io, Process, SpawnError};
 
 /// Runs the watchdog or the spooler, if this process was started as one of them.
 pub fn run_internal_role() -> Option<ExitCode> {
-    let mut args = std::env::args_os().skip(1);
-    match args.next()?.to_str()? {
-        watchdog::FLAG => watchdog::watch(args.next()?.as_ref()),
+    match std::env::args_os().nth(1)?.to_str()? {
+        watchdog::FLAG => watchdog::watch(std::env::var_os(watchdog::SCRATCH)?.as_ref()),
         suspend::FLAG => drop(suspend::spool()),
         _ => return None,
     }
@@ -56,6 +55,11 @@ impl Spawner {
     /// `peri` is this program. `scratch` is a folder to remove if it is killed.
     pub fn new(peri: PathBuf, scratch: PathBuf) -> Self {
         Self { watchdog: Arc::new(Watchdog::new(peri, scratch)) }
+    }
+
+    /// If this fails, the next command tries again and reports why.
+    pub(super) fn start_watchdog(&self) {
+        self.watchdog.start_ahead();
     }
 
     pub fn spawn(&self, invocation: &Invocation) -> Result<Process, SpawnError> {

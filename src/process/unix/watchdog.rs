@@ -17,8 +17,10 @@ use super::session::{Mark, Session};
 use crate::process::GRACE;
 
 pub const FLAG: &str = "--internal-watchdog";
+/// The variable that names the folder to remove. Other users can see an argument, and could create the folder first.
+pub const SCRATCH: &str = "PERI_SCRATCH";
 
-/// Peri's handle to the watchdog process, which starts with the first command and is restarted if found dead.
+/// Peri's handle to the watchdog process, which starts before the first command and is restarted if found dead.
 pub struct Watchdog {
     peri: PathBuf,
     scratch: PathBuf,
@@ -65,6 +67,23 @@ impl Watchdog {
         Self { peri, scratch, state: Mutex::default() }
     }
 
+    pub fn start_ahead(&self) {
+        let state = &mut *self.state.lock();
+        let _ = self.revive(&mut state.running, &state.sessions);
+    }
+
+    fn revive<'a>(
+        &self,
+        running: &'a mut Option<Running>,
+        sessions: &HashSet<Session>,
+    ) -> io::Result<&'a mut Running> {
+        running.take_if(|running| !matches!(running.child.try_wait(), Ok(None)));
+        Ok(match running {
+            Some(running) => running,
+            none => none.insert(self.start(sessions)?),
+        })
+    }
+
     /// Starts a watched session. `launch` must have the child call `Registration::register` before exec, so that the
     /// command is never running unwatched.
     pub fn watch_new(
@@ -73,11 +92,7 @@ impl Watchdog {
         launch: impl FnOnce(Registration) -> io::Result<Pid>,
     ) -> io::Result<Session> {
         let state = &mut *self.state.lock();
-        state.running.take_if(|running| !matches!(running.child.try_wait(), Ok(None)));
-        let running = match &mut state.running {
-            Some(running) => running,
-            none => none.insert(self.start(&state.sessions)?),
-        };
+        let running = self.revive(&mut state.running, &state.sessions)?;
         let leader = launch(Registration(running.pipe.try_clone()?, mark)).inspect_err(|_| {
             // Which pid reported itself, if any did, is unknown here: send the whole list again.
             running.send(0, mark);
@@ -102,7 +117,7 @@ impl Watchdog {
     fn start(&self, sessions: &HashSet<Session>) -> io::Result<Running> {
         let (reader, pipe) = io::pipe()?;
         let mut command = Command::new(&self.peri);
-        command.arg0("peri").arg(FLAG).arg(&self.scratch).env_clear().current_dir("/");
+        command.arg0("peri").arg(FLAG).env_clear().env(SCRATCH, &self.scratch).current_dir("/");
         // In its own process group, the watchdog is spared signals sent to peri's group.
         command.process_group(0).stdin(reader.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
         let child = command

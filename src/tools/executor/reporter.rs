@@ -124,7 +124,7 @@ impl CallReporter {
             (self.services.clone(), self.scratch.clone(), take(&mut done.output));
         let shortening = spawn_blocking(move || {
             let whole = services.secrets.mask_found(&output);
-            (bounded(&whole), services.long_results.lock().add(scratch.path(), &whole))
+            (bounded(&whole), services.long_results.lock().add(scratch.folder(), &whole))
         });
         (done.output, done.log) = shortening.await.unwrap_or_else(|error| (format!("Error: {error}"), None));
         done.stable_text.get_or_insert_with(|| done.output.clone());

@@ -35,7 +35,7 @@ impl Executor {
         }
         let Wrapped { text, variables, .. } = StartUp::far_probe(shell);
         let request =
-            Request { command: &text, folder, mode: Mode::Foreground, variables, scratch: scratch.path() };
+            Request { command: &text, folder, mode: Mode::Foreground, variables, scratch: scratch.folder() };
         let probe = self.backend.invocation(shell, request).await.map_err(|error| error.to_string())?;
         StartUp::read_far(&probe, scratch).await
     }

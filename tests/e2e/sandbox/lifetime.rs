@@ -96,6 +96,23 @@ fn kills_at_seeded_moments_leave_nothing() {
 }
 
 #[test]
+fn a_kill_just_as_the_temporary_folder_appears_leaves_nothing() {
+    for _ in 0..10 {
+        let model = Model::start([run("touch made; sleep 600")]);
+        let scene = Scene::new().with_model(&model);
+        let is_empty = || scene.root.join("tmp").read_dir().unwrap().next().is_none();
+        let (mut script, began) = (scene.script(), std::time::Instant::now());
+        script.send("go");
+        // Any pause would miss the moment.
+        while is_empty() {
+            assert!(began.elapsed() < PATIENCE);
+        }
+        script.kill();
+        eventually("the folder to go", PATIENCE, is_empty);
+    }
+}
+
+#[test]
 fn a_sandbox_whose_holder_is_killed_is_started_again() {
     let model = Model::start([run("echo kept >/tmp/note")]);
     let scene = project(&model);

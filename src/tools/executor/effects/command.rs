@@ -160,7 +160,7 @@ impl Command {
             let inherited = host.variable("GIT_CONFIG_COUNT").filter(|_| self.shell.is_local());
             variables.extend(guard.variables(inherited));
         }
-        let scratch = executor.jobs.scratch().path();
+        let scratch = executor.jobs.scratch().folder();
         let request = Request { command: &text, folder: &self.folder, mode: self.mode, variables, scratch };
         let mut invocation = executor.backend.invocation(&self.shell, request).await?;
         if self.outlives_peri {
