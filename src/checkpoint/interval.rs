@@ -6,8 +6,8 @@
 use std::io;
 use std::sync::Arc;
 
-use super::recorder::{Recorder, Recording, matter};
-use super::snapshot::Snapshot;
+use super::recorder::{Recorder, Recording, are_worth_undoing};
+use super::snapshot::{Change, Snapshot};
 use super::store::{Anchor, Turn, TurnState};
 use super::{Attempt, CheckpointError, Checkpoints, Direction, Phase, Restored, State, describe};
 use crate::protocol::{FileDiff, Level};
@@ -44,12 +44,12 @@ impl Checkpoints {
     /// The changes that undoing an interval would take back now. Looking at an open one does not end it.
     pub async fn diff_interval(&self, secrets: Arc<Secrets>) -> Result<Vec<FileDiff>, CheckpointError> {
         self.end_turn().await;
-        let start = self.state.lock().await.interval.as_ref().map(|interval| interval.before.clone());
+        let start = self.open_interval_start().await;
         let describing = self.run(move |recorder| {
             let _lease = recorder.store.lease()?;
-            let changes = match start.map(|start| recorder.changes_since(&start)).transpose()? {
-                Some(changes) if matter(&changes) => changes,
-                _ => recorder.combined_changes(recorder.next_interval(Direction::Undo)?.as_slice())?,
+            let changes = match recorder.open_interval_changes(start)? {
+                Some(changes) => changes,
+                None => recorder.combined_changes(recorder.next_interval(Direction::Undo)?.as_slice())?,
             };
             Ok(describe::diffs(&recorder.store, &changes, &secrets))
         });
@@ -59,17 +59,20 @@ impl Checkpoints {
     /// Whether an interval has changed files since the last turn of `conversation` that is in effect. With no such turn,
     /// that is since its first turn or the start of this run, whichever was earlier.
     pub async fn has_later_interval(&self, conversation: &str) -> bool {
-        let start = self.state.lock().await.interval.as_ref().map(|interval| interval.before.clone());
-        let (conversation, run_began) = (conversation.to_owned(), self.began);
+        let start = self.open_interval_start().await;
+        let (conversation, run_began) = (conversation.to_owned(), self.run_began);
         let looking = self.run(move |recorder| {
             let turns = recorder.turns(&conversation)?;
             let first = turns.first().map_or(run_began, |turn| turn.began().min(run_began));
             let since = turns.iter().rfind(|turn| !turn.state.is_taken_back()).map_or(first, Turn::began);
             let is_later = |interval: &Turn| !interval.state.is_taken_back() && interval.began() > since;
-            Ok(recorder.turns(JOBS)?.iter().any(is_later)
-                || start.map_or(Ok(false), |start| recorder.changes_since(&start).map(|all| matter(&all)))?)
+            Ok(recorder.turns(JOBS)?.iter().any(is_later) || recorder.open_interval_changes(start)?.is_some())
         });
         looking.await.unwrap_or(false)
+    }
+
+    async fn open_interval_start(&self) -> Option<Arc<Snapshot>> {
+        self.state.lock().await.interval.as_ref().map(|interval| interval.before.clone())
     }
 
     /// Does `work`, which changes files, outside any interval.
@@ -109,6 +112,13 @@ impl Recorder {
         self.open(Anchor { conversation: JOBS.into(), record: self.next_place() }, before)
     }
 
+    /// What the open interval has changed since its `start`. `None` if none is open, or if there is nothing to undo in it.
+    fn open_interval_changes(&self, start: Option<Arc<Snapshot>>) -> io::Result<Option<Vec<Change>>> {
+        let changes = start.map(|start| self.changes_since(&start)).transpose()?;
+        Ok(changes.filter(|changes| are_worth_undoing(changes)))
+    }
+
+    /// The record number that puts an interval after all the others.
     fn next_place(&self) -> u64 {
         let anchors = self.store.turns().into_iter().map(|turn| turn.anchor);
         anchors
@@ -120,7 +130,7 @@ impl Recorder {
 
     fn next_interval(&self, direction: Direction) -> io::Result<Option<Turn>> {
         let can_step = |interval: &Turn| match direction {
-            Direction::Undo => interval.state != TurnState::Undone,
+            Direction::Undo => !interval.state.is_taken_back(),
             Direction::Redo => matches!(interval.state, TurnState::Undone | TurnState::Partial),
         };
         Ok(self.turns(JOBS)?.into_iter().filter(can_step).max_by_key(|interval| interval.anchor.record))

@@ -59,7 +59,7 @@ pub enum CheckpointError {
 pub struct Checkpoints {
     recorder: Result<Arc<Recorder>, CheckpointError>,
     events: Events,
-    began: SystemTime,
+    run_began: SystemTime,
     state: Mutex<State>,
 }
 
@@ -105,7 +105,7 @@ impl Checkpoints {
         } else {
             Ok(Arc::new(Recorder::new(root.to_owned(), resolve_links(data), git.into_lister())))
         };
-        Self { recorder, events, began: SystemTime::now(), state: Mutex::default() }
+        Self { recorder, events, run_began: SystemTime::now(), state: Mutex::default() }
     }
 
     /// Why there can be no checkpoints in this workspace, if there cannot.

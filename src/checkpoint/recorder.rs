@@ -175,7 +175,11 @@ impl Recorder {
     ) -> io::Result<Vec<Change>> {
         let changes = before.changes_to(now, &self.root);
         drop(running);
-        self.store.close_turn(&turn, TurnState::Done, if matter(&changes) { &changes } else { &[] })?;
+        self.store.close_turn(
+            &turn,
+            TurnState::Done,
+            if are_worth_undoing(&changes) { &changes } else { &[] },
+        )?;
         Ok(changes)
     }
 
@@ -336,6 +340,6 @@ impl Recorder {
 }
 
 /// A build or a commit alone is nothing to take back, or to stand between `/undo` and the turn before.
-pub(super) fn matter(changes: &[Change]) -> bool {
+pub(super) fn are_worth_undoing(changes: &[Change]) -> bool {
     changes.iter().any(|change| !change.is_routine())
 }
