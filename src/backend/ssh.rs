@@ -69,6 +69,7 @@ impl Ssh {
         let socket =
             Some(scratch.path().join("ssh")).filter(|path| cfg!(unix) && path.as_os_str().len() < 85);
         if socket.is_some() {
+            // `folder` ignores a failure to create it, and the socket cannot do without.
             files::create_folder(scratch.folder())?;
         }
         let link = Link { destination: destination.clone(), socket, hidden_variables };

@@ -51,21 +51,21 @@ fn a_command_is_text_with_its_arguments_in_place() {
     let model = Model::start([]);
     let scene = Scene::asking(&model);
     let text = "---\nallowed-tools: Bash(*)\nargument-hint: [n] [who]\n---\nFix $0 for $ARGUMENTS[1] ($ARGUMENTS) $5 \\$0 !`touch ran`";
-    scene.write(".claude/commands/fix-issue.md", text);
+    scene.write(".claude/commands/fix-bug.md", text);
     scene.write(".periwinkle/commands/git/Sync.MD", "\u{feff}Sync it.\r\n");
     scene.write(".claude/commands/new.md", "Not this.");
     scene.write(".claude/commands/empty.md", "");
-    let said = scene.plain("/fix-issue 12 \"a $0\"\n/git:sync now\n/init");
+    let said = scene.plain("/fix-bug 12 \"a $0\"\n/git:sync now\n/init");
     has!(said, "new.md is not used: /new is built in", "empty.md is not used: it is empty");
     has!(model.request(0).said_by("user")[0], "Fix 12 for a $0 (12 \"a $0\") $5 $0 !`touch ran`"; ! "allowed-tools");
     has!(model.request(1).said_by("user")[1], "Sync it.\n\nArguments: now");
     has!(model.request(2).text(), "Write an AGENTS.md");
     assert!(!scene.exists("ran"));
 
-    scene.peri(&["exec", "/fix-issue", "7"], "");
+    scene.peri(&["exec", "/fix-bug", "7"], "");
     has!(model.last().text(), "Fix 7 for");
-    scene.peri(&["exec"], "/fix-issue 8");
-    has!(model.last().text(), "/fix-issue 8"; ! "Fix 8");
+    scene.peri(&["exec"], "/fix-bug 8");
+    has!(model.last().text(), "/fix-bug 8"; ! "Fix 8");
     scene.peri(&["exec", "/help"], "");
     assert_eq!(model.last().said_by("user"), ["/help"]);
 }
@@ -98,7 +98,7 @@ fn the_first_screen_says_what_was_loaded_and_commands_complete() {
     let model = Model::start([]);
     let scene = Scene::asking(&model);
     scene.write("CLAUDE.md", "x");
-    scene.write(".claude/commands/fix-issue.md", "Mend an issue");
+    scene.write(".claude/commands/fix-bug.md", "Mend an issue");
     let mut tui = scene.tui();
     tui.wait_for("Loaded CLAUDE.md, 1 command.");
     tui.keys("/fix-").wait_for("Mend an issue");

@@ -57,7 +57,7 @@ impl Spawner {
         Self { watchdog: Arc::new(Watchdog::new(peri, scratch)) }
     }
 
-    /// If this fails, the next command tries again and reports why.
+    /// If the watchdog does not start, the next command tries again and reports why.
     pub(super) fn start_watchdog(&self) {
         self.watchdog.start_ahead();
     }
